@@ -1,0 +1,127 @@
+//! A position in one partition, with the records that were read ahead of it.
+
+use super::records::Part;
+use crate::{
+    Isolation, Result,
+    engine::Engine,
+    partition::{Fetched, Partition, Want, Watch},
+};
+use std::{sync::Arc, task::Waker};
+
+/// However little a poll asks for, a stored batch is read and checked whole, so the rest of it is kept for the next.
+const MIN_FETCH_BYTES: usize = 64 << 10;
+const MAX_FETCH_BYTES: usize = 1 << 30;
+
+/// What one poll may still return.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Allowance {
+    pub records: usize,
+    pub bytes: usize,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self { records: usize::MAX, bytes: 256 << 10 }
+    }
+}
+
+pub(crate) struct Cursor {
+    pub partition: Arc<Partition>,
+    position: u64,
+    ahead: Option<Ahead>,
+}
+
+struct Ahead {
+    fetched: Arc<Fetched>,
+    /// The index of the record at the position, and the position after the last one.
+    next: usize,
+    end: u64,
+}
+
+/// A buffer that was handed out, and can be filled again if its records have been dropped by then.
+pub(crate) type Spare = Option<Arc<Fetched>>;
+
+impl Cursor {
+    pub fn new(partition: Arc<Partition>, position: u64) -> Self {
+        Self { partition, position, ahead: None }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    pub fn seek(&mut self, position: u64) {
+        (self.position, self.ahead) = (position, None);
+    }
+
+    /// Takes the next records within `allowance`, and at least one if there is any. With none to take, the position
+    /// still moves past markers and aborted records.
+    pub fn take(
+        &mut self,
+        engine: &Engine,
+        isolation: Isolation,
+        allowance: &mut Allowance,
+        spare: &mut Spare,
+    ) -> Result<Option<Part>> {
+        let mut ahead = match self.ahead.take() {
+            // What was read ahead may have been deleted since.
+            Some(ahead) => self.partition.check_position(&engine.store, self.position).map(|_| ahead)?,
+            None => self.fetch(engine, isolation, allowance.bytes, spare)?,
+        };
+        let records = &ahead.fetched.records[ahead.next..];
+        let mut count = records.len().min(allowance.records.max(1));
+        let mut bytes = ahead.fetched.used_bytes();
+        // Only when something must be left out do the records need measuring one by one.
+        if bytes > allowance.bytes || count < ahead.fetched.records.len() {
+            bytes = 0;
+            let fits = |(index, len): &(usize, usize)| {
+                bytes += len;
+                bytes <= allowance.bytes || *index == 0
+            };
+            count = records[..count].iter().map(|record| record.len()).enumerate().take_while(fits).count();
+        }
+        (allowance.records, allowance.bytes) =
+            (allowance.records.saturating_sub(count), allowance.bytes.saturating_sub(bytes));
+
+        self.position = records.get(count).map_or(ahead.end, |record| record.offset);
+        let range = ahead.next..ahead.next + count;
+        let part =
+            (count > 0).then(|| Part { partition: self.partition.clone(), fetched: ahead.fetched.clone(), range });
+        ahead.next += count;
+        if ahead.next < ahead.fetched.records.len() {
+            self.ahead = Some(ahead);
+        } else {
+            *spare = Some(ahead.fetched);
+        }
+        Ok(part)
+    }
+
+    fn fetch(&self, engine: &Engine, isolation: Isolation, max_bytes: usize, spare: &mut Spare) -> Result<Ahead> {
+        let max_bytes = max_bytes.clamp(MIN_FETCH_BYTES, MAX_FETCH_BYTES);
+        // One that a huge record has stretched is let go.
+        let is_reusable =
+            |fetched: &mut Arc<Fetched>| Arc::get_mut(fetched).is_some_and(|free| free.bytes().len() <= 2 * max_bytes);
+        let mut fetched = spare.take_if(is_reusable).unwrap_or_default();
+        let out = Arc::get_mut(&mut fetched).expect("the buffer is new, or nobody else has it");
+        let end = self.partition.fetch(
+            &engine.store,
+            &Want { offsets: self.position..u64::MAX, isolation, max_bytes },
+            out,
+        )?;
+        Ok(Ahead { fetched, next: 0, end })
+    }
+
+    /// Arranges for `waker` to be woken when there may be more to take. Gives `false` if there may be already.
+    pub fn watch(&self, engine: &Engine, isolation: Isolation, token: u64, waker: &Waker) -> Result<bool> {
+        let waits = match self.partition.watch(&engine.store, self.position, isolation, token, waker) {
+            Watch::Ready => return Ok(false),
+            Watch::Ordered(ticket) => !matches!(engine.journal.poll_published(ticket, waker), Some(Ok(()))),
+            Watch::Registered => true,
+        };
+        // After registering, because a log that ends wakes only those who have.
+        if waits && engine.journal.has_ended() {
+            engine.journal.lock().check_running()?;
+        }
+        Ok(waits)
+    }
+}

@@ -1,0 +1,23 @@
+//! The types that users hold.
+
+mod batch;
+mod cursor;
+mod draft;
+mod log;
+mod pending;
+mod producer;
+mod reader;
+mod record;
+mod records;
+mod topic;
+mod transaction;
+
+pub use batch::{Receipt, WriteBatch};
+pub use log::Log;
+pub use pending::Pending;
+pub use producer::Producer;
+pub use reader::{Reader, Start};
+pub use record::{IntoBytes, Record};
+pub use records::{OwnedRecord, RecordIter, RecordRef, Records};
+pub use topic::{PartitionInfo, Topic, TopicInfo};
+pub use transaction::Transaction;

@@ -1,0 +1,167 @@
+//! The settings of an open log. None of them is stored, so each open may choose its own.
+
+use crate::{Error, Result};
+use std::{fmt::Debug, ops::RangeInclusive, time::Duration};
+
+/// What has happened to a write by the time it is acknowledged, and readers can see it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Durability {
+    /// It is on the device, and survives power loss.
+    #[default]
+    Synced,
+    /// It is in the operating system's page cache, and survives `kill -9`.
+    ///
+    /// Choosing this accepts two things. A power cut takes back up to the last
+    /// [`sync_interval`](Config::sync_interval), offsets included, so they may be given to other records later. And
+    /// small writes go through a memory map, where a failing device raises `SIGBUS` rather than an error.
+    Buffered,
+}
+
+/// Settings for [`Log::open`](crate::Log::open), which refuses any that cannot work.
+///
+/// ```
+/// use skidway::{Config, Durability};
+/// use std::time::Duration;
+///
+/// let config = Config::default().durability(Durability::Buffered).sync_interval(Duration::from_millis(200));
+/// # let dir = tempfile::tempdir()?;
+/// # skidway::Log::open(dir.path(), config)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Config {
+    pub(crate) durability: Durability,
+    pub(crate) linger: Duration,
+    pub(crate) sync_interval: Duration,
+    pub(crate) checkpoint_interval: Duration,
+    pub(crate) buffer_bytes: usize,
+    pub(crate) max_wait: Duration,
+    pub(crate) journal_bytes: usize,
+    pub(crate) index_cache_bytes: usize,
+    pub(crate) max_record_bytes: usize,
+    pub(crate) max_write_bytes: usize,
+    pub(crate) max_open_files: usize,
+    pub(crate) max_partitions: usize,
+    pub(crate) max_producers: usize,
+    pub(crate) transaction_timeout: Duration,
+    pub(crate) max_transaction_timeout: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            durability: Durability::Synced,
+            linger: Duration::from_millis(2),
+            sync_interval: Duration::from_secs(1),
+            checkpoint_interval: Duration::from_secs(60),
+            buffer_bytes: 64 << 20,
+            max_wait: Duration::from_secs(5),
+            journal_bytes: 128 << 20,
+            index_cache_bytes: 32 << 20,
+            max_record_bytes: 16 << 20,
+            max_write_bytes: 32 << 20,
+            max_open_files: 128,
+            max_partitions: 100_000,
+            max_producers: 100_000,
+            transaction_timeout: Duration::from_secs(60),
+            max_transaction_timeout: Duration::from_secs(15 * 60),
+        }
+    }
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $type:ty,)*) => {
+        impl Config {$(
+            $(#[$doc])*
+            pub fn $name(mut self, $name: $type) -> Self {
+                self.$name = $name;
+                self
+            }
+        )*}
+    };
+}
+
+setters! {
+    /// When a write is acknowledged. Default: [`Durability::Synced`].
+    durability: Durability,
+    /// How long a write that nobody waits for may gather company before it is synced. Default: 2 ms.
+    linger: Duration,
+    /// How long a [`Durability::Buffered`] write may stay unsynced. Default: 1 s.
+    sync_interval: Duration,
+    /// How long after a write a quiet log checkpoints, which frees its buffers. Default: 60 s.
+    checkpoint_interval: Duration,
+    /// The memory for records on their way to disk. Default: 64 MiB; at least 64 KiB.
+    buffer_bytes: usize,
+    /// How long a write waits for room in the buffers or the journal before [`Error::NoRoom`]. Default: 5 s.
+    max_wait: Duration,
+    /// How large the journal may grow, which bounds the time to recover. Default: 128 MiB; 256 KiB to 4 GiB.
+    journal_bytes: usize,
+    /// The memory for the indexes of segments being read, which take about 1% of their size. Default: 32 MiB.
+    index_cache_bytes: usize,
+    /// The limit on a record's key, value and headers together. Default: 16 MiB; at most 512 MiB.
+    max_record_bytes: usize,
+    /// The limit on one atomic write: a [`WriteBatch`](crate::WriteBatch), an `append_all` or an `append`. Each
+    /// record counts about ten bytes more than its content. Default: 32 MiB. A write is also limited to half of
+    /// [`journal_bytes`](Self::journal_bytes) and half of [`buffer_bytes`](Self::buffer_bytes).
+    max_write_bytes: usize,
+    /// The descriptors that the log keeps open. A thread in the middle of a read may briefly hold one more.
+    /// Default: 128; at least 16.
+    max_open_files: usize,
+    /// The limit on partitions, over all topics. Default: 100,000.
+    max_partitions: usize,
+    /// The limit on producer names. Default: 100,000.
+    max_producers: usize,
+    /// How long a transaction may stay open, unless it asks for a timeout of its own. Default: 60 s.
+    transaction_timeout: Duration,
+    /// The longest timeout that a transaction may ask for. Default: 15 min.
+    max_transaction_timeout: Duration,
+}
+
+impl Config {
+    pub(crate) fn validate(&self) -> Result<()> {
+        check_range("buffer_bytes", self.buffer_bytes, 64 << 10..=usize::MAX / 4)?;
+        check_range("journal_bytes", self.journal_bytes as u64, 256 << 10..=4 << 30)?;
+        check_range("max_record_bytes", self.max_record_bytes, 1..=512 << 20)?;
+        check_range("max_write_bytes", self.max_write_bytes, 1 << 10..=1 << 30)?;
+        check_range("max_open_files", self.max_open_files, 16..=1 << 20)?;
+        check_range("max_partitions", self.max_partitions, 1..=i32::MAX as usize)?;
+        self.check_transaction_timeout(self.transaction_timeout)
+    }
+
+    pub(crate) fn check_transaction_timeout(&self, timeout: Duration) -> Result<()> {
+        let reason = if timeout.is_zero() {
+            "it must be more than zero".to_owned()
+        } else if timeout > self.max_transaction_timeout {
+            format!("{timeout:?} is over max_transaction_timeout, which is {:?}", self.max_transaction_timeout)
+        } else {
+            return Ok(());
+        };
+        Err(Error::InvalidSetting { setting: "transaction_timeout", reason })
+    }
+
+    /// Refuses a write of `bytes` that could never find room.
+    #[inline]
+    pub(crate) fn check_write_bytes(&self, bytes: usize) -> Result<()> {
+        let limits = [
+            (self.max_write_bytes, "max_write_bytes"),
+            (self.journal_bytes / 2, "journal_bytes"),
+            (self.buffer_bytes / 2, "buffer_bytes"),
+        ];
+        match limits.into_iter().find(|(limit, _)| bytes > *limit) {
+            Some((limit, setting)) => Err(Error::WriteTooLarge { bytes, limit, setting }),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(crate) fn check_range<T>(setting: &'static str, value: T, range: RangeInclusive<T>) -> Result<()>
+where
+    T: PartialOrd + Debug,
+{
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (side, bound) = if value < *range.start() { ("least", range.start()) } else { ("most", range.end()) };
+    Err(Error::InvalidSetting { setting, reason: format!("it must be at {side} {bound:?}, not {value:?}") })
+}

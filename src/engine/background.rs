@@ -1,0 +1,156 @@
+//! Background work, as jobs made of steps. In production each job's steps run on a thread that sleeps until its alarm.
+//! On a host without threads, whoever waits runs them.
+
+use super::Engine;
+use crate::{
+    Error, Result,
+    error::contain_panic,
+    partition::SegmentWriter,
+    sys::{
+        self, Alarm, Moment, Thread,
+        sync::{AtomicBool, Mutex, Ordering},
+    },
+};
+use std::{
+    sync::Arc,
+    task::{Poll, Waker},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Job {
+    /// Syncs entries that nobody waits for.
+    Sync,
+    /// Grows the journal.
+    Grow,
+    /// Aborts transactions that have timed out.
+    Expire,
+    /// Moves tails into segments.
+    WriteOut,
+    Checkpoint,
+    /// Runs users' callbacks. Its thread starts with the first, and nothing else depends on it.
+    Callbacks,
+}
+
+impl Job {
+    pub const ALL: [Self; 6] =
+        [Self::Sync, Self::Grow, Self::Expire, Self::WriteOut, Self::Checkpoint, Self::Callbacks];
+}
+
+/// Jobs that may block for long have a thread each, so that a stalled sync holds up no other kind of work.
+const THREADS: [(&str, &[Job]); 4] = [
+    ("skidway-sync", &[Job::Sync]),
+    ("skidway-tend", &[Job::Grow, Job::Expire]),
+    ("skidway-write", &[Job::WriteOut]),
+    ("skidway-ckpt", &[Job::Checkpoint]),
+];
+
+#[derive(Default)]
+pub(super) struct Background {
+    grow: Alarm,
+    expire: Alarm,
+    checkpoint: Alarm,
+    threads: Mutex<Vec<Thread>>,
+    is_stopping: AtomicBool,
+}
+
+impl Engine {
+    #[inline]
+    pub fn alarm(&self, job: Job) -> &Alarm {
+        match job {
+            Job::Sync => &self.journal.sync_alarm,
+            Job::Grow => &self.background.grow,
+            Job::Expire => &self.background.expire,
+            Job::WriteOut => &self.store.buffers.alarm,
+            Job::Checkpoint => &self.background.checkpoint,
+            Job::Callbacks => &self.callbacks.alarm,
+        }
+    }
+
+    /// Runs one step of `job` if it is due, and gives whether it was.
+    pub fn step(&self, job: Job) -> bool {
+        if !self.alarm(job).take_if_due(self.host.now()) {
+            return false;
+        }
+        let stepped = contain_panic(|| match job {
+            Job::Sync => self.journal.sync_step(),
+            Job::Grow => self.grow_step(),
+            Job::Expire => self.expire_step(),
+            Job::WriteOut => self.write_out_step(),
+            Job::Checkpoint => self.checkpoint_step(),
+            Job::Callbacks => self.callbacks_step(),
+        });
+        // A step has dealt with any other error: it has stopped the log, or arranged to try again.
+        if let Err(bug @ Error::Internal { .. }) = stepped {
+            self.journal.fail(bug);
+        }
+        true
+    }
+
+    /// Runs one step of each of `jobs` that is due. If none was, sleeps until one is or `deadline`.
+    fn step_or_sleep(&self, jobs: &[Job], deadline: Moment) {
+        if jobs.iter().filter(|&&job| self.step(job)).count() == 0 {
+            self.host.park(jobs.iter().map(|&job| self.alarm(job).due()).fold(deadline, Ord::min));
+        }
+    }
+
+    pub(super) fn start_threads(self: &Arc<Self>) -> Result<()> {
+        for (name, jobs) in THREADS {
+            let thread =
+                self.start_thread(name, jobs, |engine| engine.background.is_stopping.load(Ordering::SeqCst))?;
+            self.background.threads.lock().extend(thread);
+        }
+        Ok(())
+    }
+
+    /// Starts a thread that runs `jobs` until `is_done`, unless the host has no threads.
+    pub(super) fn start_thread(
+        self: &Arc<Self>,
+        name: &'static str,
+        jobs: &'static [Job],
+        is_done: fn(&Self) -> bool,
+    ) -> Result<Option<Thread>> {
+        let engine = self.clone();
+        let run = move || {
+            jobs.iter().for_each(|&job| engine.alarm(job).listen(sys::current_thread_waker()));
+            while !is_done(&engine) {
+                engine.step_or_sleep(jobs, Moment::NEVER);
+            }
+        };
+        self.host.has_threads().then(|| sys::spawn(name, run)).transpose()
+    }
+
+    pub(super) fn stop_threads(&self) {
+        self.background.is_stopping.store(true, Ordering::SeqCst);
+        THREADS.iter().for_each(|(_, jobs)| self.alarm(jobs[0]).ring());
+        let threads = std::mem::take(&mut *self.background.threads.lock());
+        threads.into_iter().for_each(Thread::join);
+    }
+
+    /// Polls until there is an answer, or gives `None` at `deadline`.
+    pub fn block_on<T>(&self, deadline: Moment, mut poll: impl FnMut(&Waker) -> Poll<T>) -> Option<T> {
+        let waker = sys::current_thread_waker();
+        loop {
+            if let Poll::Ready(answer) = poll(&waker) {
+                return Some(answer);
+            } else if deadline != Moment::NEVER && self.host.now() >= deadline {
+                return None;
+            }
+            self.step_or_sleep(if self.host.has_threads() { &[] } else { &Job::ALL }, deadline);
+        }
+    }
+
+    /// Runs `work` as the only one to change segments, and deals with its failure.
+    pub(super) fn with_segment_writer<T>(&self, work: impl FnOnce(&mut SegmentWriter) -> Result<T>) -> Result<T> {
+        let mut writer = self.store.writer();
+        // Once closed, the directory may belong to someone else.
+        writer.check_open()?;
+        work(&mut writer).map_err(|error| match (writer.broken(), error) {
+            (Some(cause), _) => self.journal.fail(cause),
+            (None, error @ (Error::Io { .. } | Error::DiskFull { .. })) => {
+                self.obstructed(&error);
+                error
+            }
+            (None, error) => error,
+        })
+    }
+}

@@ -1,0 +1,94 @@
+//! The engine: it orders and applies entries, checkpoints, recovers, and runs the background work.
+//!
+//! Lock order: the checkpointer, then the segment writer, then the order (the journal's lock), then one partition,
+//! then the store's lists and caches. Neither the order nor a partition is held across a sync or the user's code.
+
+mod apply;
+mod background;
+mod callbacks;
+mod checkpoint;
+mod dedup;
+mod directory;
+mod producers;
+mod recovery;
+mod shutdown;
+mod space;
+mod state;
+mod topics;
+mod transactions;
+mod turn;
+mod write;
+
+pub use producers::ProducerInfo;
+pub use recovery::Recovery;
+pub use transactions::TransactionInfo;
+pub use write::Position;
+
+pub(crate) use background::Job;
+pub(crate) use producers::{ProducerName, Progress};
+pub(crate) use state::{SharedTopic, State};
+pub(crate) use transactions::TransactionHandle;
+pub(crate) use turn::Patience;
+pub(crate) use write::{Verdict, Write};
+
+use crate::{
+    Config, Error, Result,
+    journal::Journal,
+    partition::Store,
+    sys::{
+        Host,
+        sync::{AtomicBool, AtomicU64, Mutex, Ordering},
+    },
+    ticket::Ticket,
+};
+use std::{path::PathBuf, sync::Arc};
+
+pub(crate) struct Engine {
+    pub config: Config,
+    pub host: Arc<dyn Host>,
+    pub path: PathBuf,
+    pub journal: Journal<State>,
+    pub store: Store,
+    pub recovery: Recovery,
+    /// `None` once closed, which is when the directory is unlocked.
+    checkpointer: Mutex<Option<checkpoint::Checkpointer>>,
+    background: background::Background,
+    callbacks: callbacks::Callbacks,
+    /// Held for the whole of a close, and keeps its result for any other that is called.
+    closing: Mutex<Option<Result<()>>>,
+    is_closed: AtomicBool,
+    next_token: AtomicU64,
+}
+
+impl Engine {
+    /// A number that tells one waiter from another.
+    pub fn token(&self) -> u64 {
+        self.next_token.fetch_add(1, Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn check_open(&self) -> Result<()> {
+        if self.is_closed.load(Ordering::SeqCst) { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    /// Answers a question about the state, once what the answer rests on is published.
+    pub fn inspect<T>(&self, look: impl FnOnce(&State) -> Result<T>) -> Result<T> {
+        self.check_open()?;
+        let order = self.journal.lock();
+        let (answer, ticket) = (look(&order.state), order.writer.last_entry());
+        drop(order);
+        self.settle(ticket).and(answer)
+    }
+
+    /// Waits for others' entries to be published.
+    fn settle(&self, ticket: Ticket) -> Result<()> {
+        self.journal.wait_published(ticket).map_err(Error::for_bystander)
+    }
+
+    /// Blocks until everything ordered so far is on the device.
+    pub fn sync(&self) -> Result<()> {
+        self.check_open()?;
+        self.journal.sync_all()?;
+        self.journal.lock().check_healthy()
+    }
+}

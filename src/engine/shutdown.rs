@@ -1,0 +1,34 @@
+//! Closing a log.
+
+use super::{Engine, checkpoint::Occasion};
+use crate::{Error, Result, error::contain_panic, sys::sync::Ordering};
+
+impl Engine {
+    /// Whatever fails, every waiter is woken, every thread is joined and the directory is unlocked.
+    pub fn close(&self) -> Result<()> {
+        let result = self.closing.lock().get_or_insert_with(|| self.shut_down()).clone();
+        // Outside the lock, because a callback may itself be closing the log.
+        self.finish_callbacks();
+        result
+    }
+
+    fn shut_down(&self) -> Result<()> {
+        self.is_closed.store(true, Ordering::SeqCst);
+        // Any that this misses are aborted by the next open.
+        let _ = self.abort_where(|_| Some(Error::Closed));
+        self.journal.close();
+        let synced = self.journal.sync_all();
+        self.stop_threads();
+
+        let mut checkpointer = self.checkpointer.lock();
+        let result = contain_panic(|| {
+            synced?;
+            let mark = self.write_checkpoint(checkpointer.as_mut().ok_or(Error::Closed)?, Occasion::Closing)?;
+            self.journal.shrink(mark)
+        });
+        self.store.close();
+        self.journal.lock().writer.close_file();
+        *checkpointer = None;
+        result
+    }
+}

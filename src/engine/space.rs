@@ -1,0 +1,168 @@
+//! When there is room for a write, and what is done to keep it so: growing the journal, checkpointing to free it, and
+//! writing tails out.
+
+use super::{Engine, Job, State};
+use crate::{
+    Error, Result,
+    format::JournalPosition,
+    journal::{Order, Reserve, Usage},
+};
+use std::time::Duration;
+
+/// A checkpoint is worth its syncs after this much of the journal, and more for each file that it must write. A short
+/// journal stays in few pages, and recovers fast.
+const CHECKPOINT_AFTER_BYTES: u64 = 8 << 20;
+const BYTES_PER_PARTITION: u64 = 128 << 10;
+/// The most that the journal grows by at a time, so that a waiting writer soon gets some of it.
+const GROWTH_STEP_BYTES: u64 = 4 << 20;
+/// How soon background work that failed is tried again.
+pub(super) const RETRY_AFTER: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub(super) struct Space {
+    /// The journal's use is looked at again when it gets here.
+    review_at: JournalPosition,
+    /// Where the latest checkpoint was begun, and how large the last one was.
+    pub cut_at: JournalPosition,
+    pub checkpoint_bytes: u64,
+    /// The free space in the journal that a waiting write needs.
+    wanted_bytes: u64,
+    buffers_are_wanted: bool,
+    /// Why tails cannot be written out or checkpointed, until a checkpoint succeeds.
+    obstacle: Option<Error>,
+}
+
+impl Space {
+    pub fn obstacle(&self) -> Option<Error> {
+        self.obstacle.clone()
+    }
+
+    /// Notes a checkpoint at `position`, so that the next entry starts the clock for another.
+    pub fn cut(&mut self, position: JournalPosition) {
+        (self.cut_at, self.review_at) = (position, position);
+    }
+}
+
+impl Engine {
+    /// The setting that leaves no room for an entry, if one does.
+    #[inline]
+    pub(super) fn shortage(
+        &self,
+        order: &Order<State>,
+        bytes: usize,
+        reserve: Reserve,
+    ) -> Result<Option<&'static str>> {
+        if reserve == Reserve::Keep {
+            if let Some(full @ Error::DiskFull { .. }) = &order.state.space.obstacle {
+                return Err(full.clone());
+            } else if self.buffers_are_short(order, bytes) {
+                return Ok(Some("buffer_bytes"));
+            }
+        }
+        Ok((!order.writer.has_room(bytes, reserve)).then_some("journal_bytes"))
+    }
+
+    #[inline]
+    fn buffers_are_short(&self, order: &Order<State>, bytes: usize) -> bool {
+        self.store.buffers.used() + order.writer.unwritten_bytes() + bytes > self.config.buffer_bytes
+    }
+
+    /// Sets the background to work for a write that is waiting.
+    pub(super) fn make_room(&self, order: &mut Order<State>, bytes: usize, reserve: Reserve) {
+        if self.buffers_are_short(order, bytes) {
+            order.state.space.buffers_are_wanted = true;
+            self.journal.hurry(order);
+            self.alarm(Job::WriteOut).ring();
+        }
+        if !order.writer.has_room(bytes, reserve) {
+            let (usage, space) = (order.writer.usage(), &mut order.state.space);
+            space.wanted_bytes = space.wanted_bytes.max(bytes as u64 + bytes as u64 / 64 + 2 * usage.slot_bytes);
+            self.alarm(Job::Grow).ring();
+            if !usage.can_grow || space.obstacle.is_some() {
+                self.alarm(Job::Checkpoint).ring();
+            }
+        }
+    }
+
+    /// Called after each entry.
+    #[inline]
+    pub(super) fn review_space(&self, order: &mut Order<State>) {
+        if order.writer.end() >= order.state.space.review_at {
+            self.review_space_now(order);
+        }
+    }
+
+    #[cold]
+    pub(super) fn review_space_now(&self, order: &mut Order<State>) {
+        let (usage, space) = (order.writer.usage(), &mut order.state.space);
+        space.review_at = JournalPosition(usage.end.0 + usage.slot_bytes / 2);
+        if growth_wanted(usage, 0) > 0 {
+            self.alarm(Job::Grow).ring();
+        }
+        let cost = self.store.partitions_with_tails() as u64 * BYTES_PER_PARTITION + 16 * space.checkpoint_bytes;
+        if usage.end.0 - space.cut_at.0 >= (CHECKPOINT_AFTER_BYTES + cost).min(self.config.journal_bytes as u64 / 2) {
+            self.alarm(Job::Checkpoint).ring();
+        } else {
+            self.alarm(Job::Checkpoint).set(self.host.now() + self.config.checkpoint_interval);
+        }
+    }
+
+    pub(super) fn grow_step(&self) -> Result<()> {
+        let mut order = self.journal.lock();
+        order.check_running()?;
+        let (usage, wanted) = (order.writer.usage(), std::mem::take(&mut order.state.space.wanted_bytes));
+        drop(order);
+        let bytes = growth_wanted(usage, wanted).min(GROWTH_STEP_BYTES);
+        if bytes > 0 {
+            // If the journal cannot grow, a checkpoint is the other way to make room in it.
+            self.journal.grow(bytes.div_ceil(usage.slot_bytes) as u16).inspect_err(|error| self.obstructed(error))?;
+            self.alarm(Job::Grow).ring();
+        }
+        Ok(())
+    }
+
+    pub(super) fn write_out_step(&self) -> Result<()> {
+        let mut order = self.journal.lock();
+        order.check_running()?;
+        let is_wanted = std::mem::take(&mut order.state.space.buffers_are_wanted);
+        drop(order);
+
+        let (store, freed) = (&self.store, || self.journal.lock().wake_room_queue());
+        self.with_segment_writer(|writer| {
+            if writer.write_large_tail(store)? {
+                self.alarm(Job::WriteOut).ring();
+            } else if is_wanted || store.buffers.is_short() {
+                // The largest write is half the budget, so this leaves room for any.
+                writer.write_largest_tails(store, store.buffers.budget / 8 * if is_wanted { 3 } else { 5 }, freed)?;
+            }
+            Ok(())
+        })?;
+        freed();
+        Ok(())
+    }
+
+    /// Notes that background work failed in a way that may pass, such as a full disk. A checkpoint does all that
+    /// work, so trying one is how it is retried.
+    pub(super) fn obstructed(&self, cause: &Error) {
+        tracing::warn!(%cause, "background work failed, and will be tried again");
+        let mut order = self.journal.lock();
+        order.state.space.obstacle = Some(cause.clone());
+        order.wake_room_queue();
+        self.alarm(Job::Checkpoint).set(self.host.now() + RETRY_AFTER);
+    }
+
+    pub(super) fn clear_obstacle(&self) {
+        let mut order = self.journal.lock();
+        order.state.space.obstacle = None;
+        order.wake_room_queue();
+    }
+}
+
+/// The journal grows ahead of the writer, keeping a share of itself free.
+fn growth_wanted(usage: Usage, wanted_bytes: u64) -> u64 {
+    let headroom = (usage.file_bytes / 4).max(usage.slot_bytes * 3 / 2);
+    if !usage.can_grow || usage.free_bytes >= headroom.max(wanted_bytes) {
+        return 0;
+    }
+    (2 * headroom).max(wanted_bytes) - usage.free_bytes
+}

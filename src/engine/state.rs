@@ -1,0 +1,182 @@
+//! Everything that entries change. It lives under the order's lock, and is ahead of what is published.
+
+use super::{dedup::IdWindow, space::Space, transactions::Transactions};
+use crate::{
+    Error, Result,
+    format::{
+        Map, PartitionId, TopicId,
+        checkpoint::{Checkpoint, StoredPartition, StoredProducer, StoredTopic},
+        settings::{TopicConfig, TopicSettings},
+    },
+    journal::Ordered,
+    partition::Partition,
+    sys::sync::{AtomicBool, AtomicU32, Mutex, Ordering, RwLock},
+};
+use std::{collections::BTreeMap, sync::Arc, task::Waker};
+
+/// Small, so that ids which have left the window soon leave the disk.
+const ID_SEGMENT_BYTES: u64 = 4 << 20;
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub(super) topics: Map<TopicId, TopicState>,
+    pub(super) names: BTreeMap<Arc<str>, TopicId>,
+    pub(super) next_topic: TopicId,
+    pub(super) partition_count: usize,
+    /// Topics whose memory and files are still to be freed.
+    pub(super) deleted: Vec<TopicState>,
+    pub(super) transactions: Transactions,
+    pub(super) producers: BTreeMap<Arc<str>, StoredProducer>,
+    /// One count for all names, so that a name that is removed and taken again still fences its old holder.
+    pub(super) last_epoch: u64,
+    pub(super) space: Space,
+}
+
+pub(super) struct TopicState {
+    pub shared: Arc<SharedTopic>,
+    pub settings: Arc<TopicSettings>,
+    /// The same as `shared` has, here without its lock.
+    pub partitions: Vec<Arc<Partition>>,
+    /// A hidden partition with one record for each id in the deduplication window.
+    pub remembered_ids: Option<Arc<Partition>>,
+    /// The same ids in memory, from the first write that needs them.
+    pub window: Option<IdWindow>,
+}
+
+/// What a topic's handles know of it without taking the order's lock.
+pub(crate) struct SharedTopic {
+    pub id: TopicId,
+    pub name: Arc<str>,
+    partitions: RwLock<Vec<Arc<Partition>>>,
+    partition_count: AtomicU32,
+    next_in_turn: AtomicU32,
+    is_deleted: AtomicBool,
+    pub(super) loading_window: Mutex<()>,
+}
+
+impl SharedTopic {
+    #[inline]
+    pub fn partition_count(&self) -> u32 {
+        self.partition_count.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub fn partition(&self, index: u32) -> Result<Arc<Partition>> {
+        let found = self.partitions.read().get(index as usize).cloned();
+        found.ok_or_else(|| self.unknown_partition(index))
+    }
+
+    #[cold]
+    pub fn unknown_partition(&self, partition: u32) -> Error {
+        Error::UnknownPartition { topic: self.name.to_string(), partition, partitions: self.partition_count() }
+    }
+
+    /// The partition for a record that has no key.
+    #[inline]
+    pub fn next_in_turn(&self, partitions: u32) -> u32 {
+        self.next_in_turn.fetch_add(1, Ordering::Relaxed) % partitions
+    }
+
+    /// The answer is steady only under the order's lock.
+    #[inline]
+    pub fn check_exists(&self) -> Result<()> {
+        if self.is_deleted.load(Ordering::Relaxed) { Err(self.deleted()) } else { Ok(()) }
+    }
+
+    pub(super) fn mark_deleted(&self) {
+        self.is_deleted.store(true, Ordering::Relaxed);
+    }
+
+    #[cold]
+    fn deleted(&self) -> Error {
+        Error::TopicDeleted { topic: self.name.to_string() }
+    }
+}
+
+impl TopicState {
+    fn new(stored: StoredTopic) -> Self {
+        let shared = Arc::new(SharedTopic {
+            id: stored.id,
+            name: stored.name.into(),
+            partitions: RwLock::default(),
+            partition_count: AtomicU32::new(0),
+            next_in_turn: AtomicU32::new(0),
+            is_deleted: AtomicBool::new(false),
+            loading_window: Mutex::default(),
+        });
+        let settings = Arc::new(stored.settings);
+        let mut topic = Self { shared, settings, partitions: Vec::new(), remembered_ids: None, window: None };
+        topic.add_partitions(stored.partitions, stored.remembered_ids);
+        topic
+    }
+
+    /// Adds the partitions that the settings call for. Those beyond the stored ones start empty.
+    pub fn add_partitions(&mut self, stored: Vec<StoredPartition>, stored_ids: Option<StoredPartition>) {
+        let SharedTopic { id: topic, ref name, .. } = *self.shared;
+        let new = |index, settings, stored| {
+            Arc::new(Partition::new(PartitionId { topic, index }, name.clone(), settings, stored))
+        };
+        let mut stored = stored.into_iter();
+        let indexes = self.partitions.len() as u32..self.settings.partitions();
+        self.partitions
+            .extend(indexes.map(|index| new(index, self.settings.clone(), stored.next().unwrap_or_default())));
+        if self.remembered_ids.is_none() && (stored_ids.is_some() || self.settings.dedup_window() > 0) {
+            let settings = TopicSettings::new(&TopicConfig::default().segment_bytes(ID_SEGMENT_BYTES));
+            self.remembered_ids =
+                Some(new(PartitionId::REMEMBERED_IDS, settings.into(), stored_ids.unwrap_or_default()));
+        }
+        self.shared.partitions.write().clone_from(&self.partitions);
+        self.shared.partition_count.store(self.settings.partitions(), Ordering::Release);
+    }
+
+    /// With the hidden one, last.
+    pub fn all_partitions(&self) -> impl Iterator<Item = &Arc<Partition>> {
+        self.partitions.iter().chain(&self.remembered_ids)
+    }
+}
+
+impl State {
+    pub(super) fn restore(checkpoint: Checkpoint) -> Self {
+        let mut state = Self {
+            next_topic: checkpoint.next_topic,
+            transactions: Transactions::restore(checkpoint.next_transaction, &checkpoint.topics),
+            producers: checkpoint.producers.into_iter().map(|(name, producer)| (name.into(), producer)).collect(),
+            last_epoch: checkpoint.last_epoch,
+            ..Self::default()
+        };
+        checkpoint.topics.into_iter().for_each(|topic| state.add_topic(topic));
+        state
+    }
+
+    pub(super) fn add_topic(&mut self, stored: StoredTopic) {
+        let topic = TopicState::new(stored);
+        self.partition_count += topic.partitions.len();
+        self.names.insert(topic.shared.name.clone(), topic.shared.id);
+        self.topics.insert(topic.shared.id, topic);
+    }
+
+    pub(super) fn topic_named(&self, name: &str) -> Result<&TopicState> {
+        let topic = self.names.get(name).and_then(|id| self.topics.get(id));
+        topic.ok_or_else(|| Error::UnknownTopic { topic: name.to_owned() })
+    }
+
+    pub(super) fn topic(&self, topic: &SharedTopic) -> Result<&TopicState> {
+        self.topics.get(&topic.id).ok_or_else(|| topic.deleted())
+    }
+
+    #[inline]
+    pub(super) fn partition(&self, id: PartitionId) -> Option<&Arc<Partition>> {
+        self.topics.get(&id.topic)?.partitions.get(id.index as usize)
+    }
+
+    /// By name.
+    pub(super) fn all_topics(&self) -> impl Iterator<Item = &TopicState> {
+        self.names.values().filter_map(|id| self.topics.get(id))
+    }
+}
+
+impl Ordered for State {
+    fn take_all_wakers(&mut self, wakers: &mut Vec<Waker>) {
+        self.topics.values().flat_map(|topic| &topic.partitions).for_each(|partition| partition.take_wakers(wakers));
+    }
+}

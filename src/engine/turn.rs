@@ -1,0 +1,140 @@
+//! A turn in the one order: the short critical section in which an entry is checked, written and applied.
+
+use super::{Engine, Position, State};
+use crate::{
+    Error, Result,
+    format::entry::{EntryBuilder, Op},
+    journal::{OrderGuard, Reserve},
+    partition::Change,
+    sys::Moment,
+    ticket::Ticket,
+};
+use std::{task::Poll, time::Duration};
+
+/// What a write does when there is no room for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Patience {
+    /// Waits up to `max_wait`.
+    Wait,
+    Refuse,
+}
+
+/// The order's lock, with room for an entry.
+pub(super) struct Turn<'a> {
+    engine: &'a Engine,
+    order: OrderGuard<'a, State>,
+}
+
+impl Engine {
+    /// Takes a turn for an entry of up to `bytes`.
+    #[inline]
+    pub(super) fn turn(&self, bytes: usize, reserve: Reserve, patience: Patience) -> Result<Turn<'_>> {
+        let order = self.journal.lock();
+        order.check_running()?;
+        // Records wait in line, so that a stream of small writes cannot starve a large one.
+        let is_next = order.room_queue.is_empty() || reserve == Reserve::Use;
+        if is_next && self.shortage(&order, bytes, reserve)?.is_none() {
+            return Ok(Turn { engine: self, order });
+        }
+        drop(order);
+        self.wait_for_turn(
+            bytes,
+            reserve,
+            if patience == Patience::Wait { self.config.max_wait } else { Duration::ZERO },
+        )
+    }
+
+    #[cold]
+    fn wait_for_turn(&self, bytes: usize, reserve: Reserve, patience: Duration) -> Result<Turn<'_>> {
+        let (token, mut setting) = (self.token(), "buffer_bytes");
+        let deadline = if patience.is_zero() { Moment::AT_ONCE } else { self.host.now() + patience };
+        let entered = self.block_on(deadline, |waker| {
+            let mut order = self.journal.lock();
+            match order.check_running().and_then(|()| self.shortage(&order, bytes, reserve)) {
+                Err(error) => return Poll::Ready((order, Err(error))),
+                Ok(None)
+                    if reserve == Reserve::Use || order.room_queue.front().is_none_or(|first| first.0 == token) =>
+                {
+                    return Poll::Ready((order, Ok(())));
+                }
+                Ok(None) => {}
+                Ok(Some(short)) => {
+                    setting = short;
+                    self.make_room(&mut order, bytes, reserve);
+                }
+            }
+            if !order.room_queue.iter().any(|waiter| waiter.0 == token) {
+                let place = if reserve == Reserve::Use { 0 } else { order.room_queue.len() };
+                order.room_queue.insert(place, (token, waker.clone()));
+            }
+            Poll::Pending
+        });
+        let (mut order, outcome) = entered.unwrap_or_else(|| {
+            let order = self.journal.lock();
+            let cause = order.state.space.obstacle();
+            (order, Err(cause.unwrap_or(Error::NoRoom { setting, waited: patience })))
+        });
+        order.room_queue.retain(|waiter| waiter.0 != token);
+        order.wake_room_queue();
+        outcome.map(|()| Turn { engine: self, order })
+    }
+
+    /// Orders one operation that adds no records, if `check` allows, and waits until it is published.
+    pub(super) fn control(&self, op: &Op, check: impl FnOnce(&State) -> Result<()>) -> Result<()> {
+        let mut entry = EntryBuilder::of(op);
+        let turn = self.turn(entry.len(), Reserve::Use, Patience::Wait)?;
+        match check(turn.state()) {
+            Ok(()) => self.journal.wait_published(turn.commit(&mut entry, &mut |_| {})?),
+            Err(refusal) => Err(turn.refuse(refusal)),
+        }
+    }
+}
+
+impl Turn<'_> {
+    #[inline]
+    pub fn state(&self) -> &State {
+        &self.order.state
+    }
+
+    /// For the parts of the state that are not stored. The rest changes only by applying an entry.
+    pub fn state_mut(&mut self) -> &mut State {
+        &mut self.order.state
+    }
+
+    /// Ends the turn without an entry. Gives the ticket that what was seen rests on.
+    pub fn pass(self) -> Ticket {
+        self.order.writer.last_entry()
+    }
+
+    /// Ends the turn with a refusal, once the state that it rests on can no longer be taken back.
+    #[cold]
+    pub fn refuse(self, refusal: Error) -> Error {
+        let engine = self.engine;
+        engine.settle(self.pass()).err().unwrap_or(refusal)
+    }
+
+    #[inline]
+    pub fn commit(self, entry: &mut EntryBuilder, placed: &mut impl FnMut(Position)) -> Result<Ticket> {
+        self.commit_and(entry, placed, |_| {})
+    }
+
+    /// As [`commit`](Self::commit), and runs `after` before the lock is let go.
+    #[inline]
+    pub fn commit_and(
+        self,
+        entry: &mut EntryBuilder,
+        placed: &mut impl FnMut(Position),
+        after: impl FnOnce(&mut State),
+    ) -> Result<Ticket> {
+        let engine = self.engine;
+        let entry = entry.finish(engine.host.wall_ms());
+        engine.journal.append(self.order, entry.bytes, |order, ticket| {
+            let mut change = Change { store: &engine.store, ticket, time_ms: entry.time_ms, wakers: Vec::new() };
+            let applied = order.state.apply(entry, &mut change, placed);
+            applied.map_err(|cause| Error::Internal { detail: format!("an entry cannot be applied: {cause}") })?;
+            after(&mut order.state);
+            engine.review_space(order);
+            Ok(change.wakers)
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! Writes of records.
+
+use super::{Engine, Patience, SharedTopic, State};
+use crate::{
+    Result,
+    format::{TransactionId, entry::EntryBuilder},
+    journal::Reserve,
+    ticket::Ticket,
+};
+use std::sync::Arc;
+
+/// Where a record is in its topic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position {
+    /// The partition, counted from 0.
+    pub partition: u32,
+    /// The offset in that partition.
+    pub offset: u64,
+}
+
+pub(crate) struct Write<'a> {
+    pub entry: &'a mut EntryBuilder,
+    /// Every topic that it appends to or depends on.
+    pub topics: &'a [Arc<SharedTopic>],
+    pub has_records: bool,
+    /// Whether any of its records has an id.
+    pub has_ids: bool,
+    /// The transaction that its records belong to.
+    pub within: Option<TransactionId>,
+    pub patience: Patience,
+}
+
+/// What a write's conditions say, if they do not refuse it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Store,
+    /// It succeeds, and stores nothing.
+    Skip,
+}
+
+impl Engine {
+    /// Orders a write if `check` allows, and tells `placed` each record's position. The answer holds once the ticket
+    /// is published. `check` runs under the order's lock.
+    #[inline]
+    pub fn write(
+        &self,
+        write: Write,
+        check: impl FnOnce(&State) -> Result<Verdict>,
+        placed: &mut impl FnMut(Position),
+    ) -> Result<Ticket> {
+        self.config.check_write_bytes(write.entry.len())?;
+        if write.has_ids {
+            write.topics.iter().try_for_each(|topic| self.load_window(topic))?;
+        }
+        let reserve = if write.has_records { Reserve::Keep } else { Reserve::Use };
+        let turn = self.turn(write.entry.len(), reserve, write.patience)?;
+        match write.topics.iter().try_for_each(|topic| topic.check_exists()).and_then(|()| check(turn.state())) {
+            Err(refusal) => Err(turn.refuse(refusal)),
+            Ok(verdict) if verdict == Verdict::Skip || write.entry.is_empty() => Ok(turn.pass()),
+            Ok(_) if write.has_ids => self.commit_without_repeats(turn, write, placed),
+            Ok(_) => turn.commit(write.entry, placed),
+        }
+    }
+}

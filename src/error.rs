@@ -1,0 +1,179 @@
+//! The one error type.
+
+use std::{io, ops::Range, path::PathBuf, sync::Arc, time::Duration};
+
+/// The result of every fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+///
+/// A write that fails has stored nothing, unless [`outcome_unknown`](Self::outcome_unknown) says otherwise.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use skidway::{Config, Error, Log};
+///
+/// let log = Log::open(dir.path(), Config::default())?;
+/// let error = log.topic("ordres").unwrap_err();
+/// assert!(matches!(error, Error::UnknownTopic { .. }) && !error.outcome_unknown());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message shows what its fields mean")]
+pub enum Error {
+    /// The operating system refused a file operation.
+    #[error("cannot {action} {path}: {cause}")]
+    Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
+    /// The disk has no room. Appends resume by themselves once it has.
+    #[error("the disk is full: no room for {path}")]
+    DiskFull { path: PathBuf },
+    /// Another [`Log`](crate::Log), in this process or another, has the directory open.
+    #[error("{path} is locked: it is open in {holder}")]
+    Locked { path: PathBuf, holder: String },
+    /// The directory holds something other than a log. It was left untouched.
+    #[error("{path} is not a Skidway log: it holds {found:?} and no checkpoint; open a log or an empty directory")]
+    NotALog { path: PathBuf, found: String },
+    /// Stored bytes are not what was written. Nothing was cut or deleted.
+    #[error("{path} is damaged at byte {position}{}: {detail}", describe_offsets(offsets))]
+    Corrupt { path: PathBuf, position: u64, offsets: Option<Range<u64>>, detail: String },
+    /// A later release wrote this log.
+    #[error("{path} has format version {found}, and this release reads up to version {supported}; upgrade Skidway")]
+    NewerFormat { path: PathBuf, found: u32, supported: u32 },
+
+    /// A name or an id breaks the rules for its kind.
+    #[error("{name:?} is not a valid {kind}: {reason}")]
+    InvalidName { kind: &'static str, name: String, reason: &'static str },
+    /// A setting was given a value that cannot work.
+    #[error("invalid {setting}: {reason}")]
+    InvalidSetting { setting: &'static str, reason: String },
+    /// [`Log::ensure_topic`](crate::Log::ensure_topic) was given a setting that differs from the stored one.
+    #[error("topic {topic:?} has {setting} {stored}, not {given}; use Topic::alter to change it")]
+    SettingMismatch { topic: String, setting: &'static str, stored: String, given: String },
+    /// No topic has this name.
+    #[error("there is no topic {topic:?}")]
+    UnknownTopic { topic: String },
+    /// [`Log::create_topic`](crate::Log::create_topic) was given a name that is taken.
+    #[error("topic {topic:?} already exists")]
+    TopicExists { topic: String },
+    /// The handle's topic is gone. A new topic of the same name needs a new handle.
+    #[error("topic {topic:?} was deleted")]
+    TopicDeleted { topic: String },
+    /// A topic of one log was used with another.
+    #[error("topic {topic:?} belongs to another log")]
+    ForeignTopic { topic: String },
+    /// The topic has no such partition.
+    #[error("topic {topic:?} has no partition {partition}: it has {partitions}, counted from 0")]
+    UnknownPartition { topic: String, partition: u32, partitions: u32 },
+    /// The offset is below the partition's start or beyond its end.
+    #[error("offset {wanted} is out of range: {topic:?} partition {partition} starts at {earliest} and ends at {end}")]
+    OffsetOutOfRange { topic: String, partition: u32, wanted: u64, earliest: u64, end: u64 },
+
+    /// An [`expect_end`](crate::WriteBatch::expect_end) condition did not hold.
+    #[error("conflict: {topic:?} partition {partition} ends at {actual}, not at the expected {expected}")]
+    Conflict { topic: String, partition: u32, expected: u64, actual: u64 },
+    /// A record's key, value and headers together are over the limit.
+    #[error("a record of {bytes} bytes is too large: max_record_bytes is {limit}")]
+    RecordTooLarge { bytes: usize, limit: usize },
+    /// One atomic write is over the limit. A transaction has no such limit.
+    #[error("a write of {bytes} bytes or more is too large: {setting} limits one write to {limit}")]
+    WriteTooLarge { bytes: usize, limit: usize, setting: &'static str },
+    /// The log holds as many of something as it may.
+    #[error("{setting} is {limit}, and this would exceed it")]
+    LimitReached { setting: &'static str, limit: usize },
+    /// Writes are arriving faster than the disk takes them. Try again.
+    #[error("no room within {setting} after waiting {waited:?}: writes are arriving faster than the disk takes them")]
+    NoRoom { setting: &'static str, waited: Duration },
+    /// An earlier call on the same batch or transaction was refused, so none of it is committed.
+    #[error("nothing was committed, because an earlier part was refused: {cause}")]
+    Spoiled { cause: Box<Error> },
+
+    /// The transaction outlived its timeout, and was aborted.
+    #[error("transaction {id} timed out after {timeout:?} and was aborted")]
+    TransactionTimedOut { id: u64, timeout: Duration },
+    /// [`Log::abort_transaction`](crate::Log::abort_transaction) ended the transaction.
+    #[error("transaction {id} was aborted by Log::abort_transaction")]
+    TransactionAborted { id: u64 },
+    /// No open transaction has this id.
+    #[error("there is no open transaction {id}")]
+    UnknownTransaction { id: u64 },
+    /// The producer's name was taken again or removed.
+    #[error("producer {producer:?} at epoch {epoch} is fenced: its name was taken again or removed")]
+    Fenced { producer: String, epoch: u64 },
+    /// No producer has this name.
+    #[error("there is no producer {producer:?}")]
+    UnknownProducer { producer: String },
+    /// A write skipped a sequence number.
+    #[error("producer {producer:?} skipped a sequence number: the next is {expected}, not {given}")]
+    SequenceGap { producer: String, expected: u64, given: u64 },
+    /// A sequence number or a cursor was given to a write that no producer made.
+    #[error("a sequence number or cursor needs a named producer: start the write from Log::producer")]
+    NeedsProducer,
+    /// A record carries an id, and its topic would not remember it.
+    #[error("topic {topic:?} cannot remember a record's id: give it a dedup_window")]
+    NoDedupWindow { topic: String },
+    /// The record's id is held by a transaction that may still commit or abort. Try again once it has.
+    #[error("id {id:?} of topic {topic:?} is held by open transaction {transaction}; retry once that has ended")]
+    IdInFlight { topic: String, id: String, transaction: u64 },
+
+    /// The wait ended before the write was durable. It is still on its way.
+    #[error("the write was not durable after {waited:?}; its outcome is unknown")]
+    WaitTimedOut { waited: Duration },
+    /// The log failed with this write under way. Reopen it to learn whether the write is there.
+    #[error("the outcome of the write is unknown until the log is reopened: {cause}")]
+    OutcomeUnknown { cause: Box<Error> },
+    /// The log failed earlier, and takes no writes until it is reopened.
+    #[error("the log has stopped and must be reopened: {cause}")]
+    Stopped { cause: Box<Error> },
+    /// [`Log::close`](crate::Log::close) was called.
+    #[error("the log is closed")]
+    Closed,
+    /// A bug in Skidway, caught before it reached the disk.
+    #[error("internal error in Skidway: {detail}")]
+    Internal { detail: String },
+}
+
+impl Error {
+    /// Whether the write that returned this may have happened. If not, it stored nothing and can be tried again.
+    pub fn outcome_unknown(&self) -> bool {
+        matches!(self, Self::OutcomeUnknown { .. } | Self::WaitTimedOut { .. })
+    }
+
+    pub(crate) fn corrupt(path: impl Into<PathBuf>, position: u64, detail: impl ToString) -> Self {
+        Self::Corrupt { path: path.into(), position, offsets: None, detail: detail.to_string() }
+    }
+
+    /// What a failed wait means to a caller who was only looking at others' writes, and so stored nothing.
+    pub(crate) fn for_bystander(self) -> Self {
+        match self {
+            Self::OutcomeUnknown { cause } => Self::Stopped { cause },
+            other => other,
+        }
+    }
+
+    pub(crate) fn is_io(&self, kind: io::ErrorKind) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == kind)
+    }
+
+    /// `ENFILE` and `EMFILE`, for which the standard library has no kind.
+    pub(crate) fn is_out_of_descriptors(&self) -> bool {
+        cfg!(unix) && matches!(self, Self::Io { cause, .. } if matches!(cause.raw_os_error(), Some(23 | 24)))
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.is_io(io::ErrorKind::NotFound)
+    }
+}
+
+fn describe_offsets(offsets: &Option<Range<u64>>) -> String {
+    offsets.as_ref().map_or_else(String::new, |at| format!(" (offsets {} to {})", at.start, at.end.saturating_sub(1)))
+}
+
+/// Runs `work`, and turns a panic in it into an error, so that a bug of ours stops the log and not its host.
+#[inline]
+pub(crate) fn contain_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::Internal { detail: message.unwrap_or("a panic").to_owned() })
+    })
+}

@@ -1,0 +1,142 @@
+//! Kafka's v2 record batch, which is all that a segment holds.
+
+use super::{
+    DecodeError, Decoded, ProducerId, checksum, ensure,
+    record::{self, Base},
+    wire::{Cursor, Put},
+};
+
+pub(crate) const HEADER_BYTES: usize = 61;
+/// The base offset and the length, which the length does not count.
+const PREFIX_BYTES: usize = 12;
+/// The checksum covers the batch from its attributes on.
+const CHECKED_FROM: usize = 21;
+const MAGIC: u8 = 2;
+
+const CODEC_MASK: u16 = 0b111;
+const LOG_APPEND_TIME: u16 = 1 << 3;
+const TRANSACTIONAL: u16 = 1 << 4;
+const CONTROL: u16 = 1 << 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Abort = 0,
+    Commit = 1,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Plain,
+    Transactional(ProducerId),
+    /// Ends the producer's transaction. Kafka's compaction can leave one whose record, and so its outcome, is gone.
+    Marker(ProducerId, Option<Outcome>),
+}
+
+/// What a batch says about its records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Summary {
+    pub base: Base,
+    /// One past the last offset that the batch accounts for. Compaction may have removed records in between.
+    pub end_offset: u64,
+    pub max_timestamp: i64,
+    pub count: u32,
+    pub kind: Kind,
+}
+
+/// A batch whose checksum holds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Batch<'a> {
+    pub summary: Summary,
+    pub leader_epoch: u32,
+    pub checksum: u32,
+    pub records: &'a [u8],
+}
+
+impl<'a> Batch<'a> {
+    /// Appends a batch of `records` to `out`.
+    pub fn encode(summary: Summary, records: &[u8], out: &'a mut Vec<u8>) -> Self {
+        let (attributes, producer, sequence) = match summary.kind {
+            Kind::Plain => (0, None, -1),
+            Kind::Transactional(producer) => (TRANSACTIONAL, Some(producer), 0),
+            Kind::Marker(producer, _) => (TRANSACTIONAL | CONTROL, Some(producer), -1),
+        };
+        let (producer, producer_epoch) = producer.map_or((-1, -1), |producer| (producer.0 as i64, 0));
+        let start = out.len();
+        out.put(&summary.base.offset.to_be_bytes());
+        out.put(&((HEADER_BYTES - PREFIX_BYTES + records.len()) as u32).to_be_bytes());
+        out.put(&[0, 0, 0, 0, MAGIC, 0, 0, 0, 0]); // The leader epoch, the magic, and room for the checksum.
+        out.put(&u16::to_be_bytes(attributes));
+        out.put(&((summary.end_offset - 1 - summary.base.offset) as u32).to_be_bytes());
+        out.put(&summary.base.timestamp.to_be_bytes());
+        out.put(&summary.max_timestamp.to_be_bytes());
+        out.put(&i64::to_be_bytes(producer));
+        out.put(&i16::to_be_bytes(producer_epoch));
+        out.put(&i32::to_be_bytes(sequence));
+        out.put(&summary.count.to_be_bytes());
+        out.put(records);
+        let bytes = &mut out[start..];
+        let checksum = checksum(&bytes[CHECKED_FROM..]);
+        bytes[CHECKED_FROM - 4..CHECKED_FROM].copy_from_slice(&checksum.to_be_bytes());
+        Self { summary, leader_epoch: 0, checksum, records: &bytes[HEADER_BYTES..] }
+    }
+
+    /// The length that the batch at the front of `bytes` claims. Nothing is checked yet.
+    pub fn claimed_len(bytes: &[u8]) -> Decoded<usize> {
+        let mut cursor = Cursor::new(bytes);
+        cursor.u64()?;
+        Ok(PREFIX_BYTES.saturating_add(cursor.u32()? as usize))
+    }
+
+    /// Checks the batch at the front of `bytes`. Its checksum leaves out the base offset and the leader epoch, so
+    /// the caller must check those.
+    pub fn decode(bytes: &'a [u8]) -> Decoded<Self> {
+        let bytes = Cursor::new(bytes).take(Self::claimed_len(bytes)?)?;
+        let mut cursor = Cursor::new(bytes);
+        let (base_offset, _length, leader_epoch) = (cursor.u64()?, cursor.u32()?, cursor.u32()?);
+        ensure(cursor.u8()? == MAGIC, "a batch that is not in format v2")?;
+        let stored = cursor.u32()?;
+        if checksum(cursor.rest()) != stored {
+            return Err(DecodeError::BadChecksum);
+        }
+        let (attributes, last_delta) = (cursor.u16()?, cursor.u32()?);
+        let (base_timestamp, max_timestamp) = (cursor.i64()?, cursor.i64()?);
+        let (producer, _producer_epoch, _sequence) = (ProducerId(cursor.u64()?), cursor.u16()?, cursor.u32()?);
+        let (count, records) = (cursor.u32()?, cursor.rest());
+        ensure(base_offset <= i64::MAX as u64 && last_delta <= i32::MAX as u32, "a negative offset")?;
+        ensure(attributes & CODEC_MASK == 0, "a compressed batch")?;
+
+        let timestamp_is_shared = attributes & LOG_APPEND_TIME != 0;
+        let timestamp = if timestamp_is_shared { max_timestamp } else { base_timestamp };
+        let base = Base { offset: base_offset, timestamp, timestamp_is_shared };
+        let kind = if attributes & CONTROL != 0 {
+            Kind::Marker(producer, marker_outcome(records, base)?)
+        } else if attributes & TRANSACTIONAL != 0 {
+            Kind::Transactional(producer)
+        } else {
+            Kind::Plain
+        };
+        let summary = Summary { base, end_offset: base_offset + u64::from(last_delta) + 1, max_timestamp, count, kind };
+        Ok(Self { summary, leader_epoch, checksum: stored, records })
+    }
+
+    pub fn len(&self) -> usize {
+        HEADER_BYTES + self.records.len()
+    }
+}
+
+/// The body of a marker's one record. Its key is a version and the outcome; its value, a version and the
+/// coordinator's epoch.
+pub(crate) fn marker_body(outcome: Outcome) -> Vec<u8> {
+    record::plain_body(&[0, 0, 0, outcome as u8], &[0; 6])
+}
+
+fn marker_outcome(records: &[u8], base: Base) -> Decoded<Option<Outcome>> {
+    let mut key = None;
+    record::locate(records, 0..records.len(), base, 0..u64::MAX, |record| key = Some(record.key(records)))?;
+    match key {
+        None => Ok(None),
+        Some(Some([_, _, 0, 0])) => Ok(Some(Outcome::Abort)),
+        Some(Some([_, _, 0, 1])) => Ok(Some(Outcome::Commit)),
+        Some(_) => Err(DecodeError::Malformed("an unknown kind of control record")),
+    }
+}

@@ -1,0 +1,55 @@
+//! Bytes in, values out, with no I/O. `docs/format.md` gives every byte. Decoders trust nothing that they are given.
+
+pub(crate) mod batch;
+pub(crate) mod checkpoint;
+pub(crate) mod entry;
+pub(crate) mod envelope;
+pub(crate) mod frame;
+mod ids;
+pub(crate) mod index;
+pub(crate) mod murmur2;
+pub(crate) mod record;
+pub(crate) mod settings;
+pub(crate) mod wire;
+
+pub(crate) use ids::{JournalPosition, PartitionId, ProducerId, TopicId, TransactionId};
+
+/// A hash map that is fast, and iterates in the same order on every run. Its keys must not be the user's data.
+pub(crate) type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum DecodeError {
+    #[error("it ends too early")]
+    Truncated,
+    #[error("its checksum does not match")]
+    BadChecksum,
+    #[error("it holds {0}")]
+    Malformed(&'static str),
+    #[error("it has format version {0}")]
+    NewerVersion(u32),
+}
+
+pub(crate) type Decoded<T> = Result<T, DecodeError>;
+
+impl DecodeError {
+    /// The error that users see, for the thing at `position` of a file.
+    pub fn in_file(self, path: &std::path::Path, position: u64) -> crate::Error {
+        match self {
+            Self::NewerVersion(found) => {
+                crate::Error::NewerFormat { path: path.to_owned(), found, supported: envelope::VERSION }
+            }
+            damage => crate::Error::corrupt(path, position, damage),
+        }
+    }
+}
+
+/// CRC-32C.
+#[inline]
+pub(crate) fn checksum(bytes: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(bytes)
+}
+
+#[inline]
+fn ensure(holds: bool, otherwise: &'static str) -> Decoded<()> {
+    if holds { Ok(()) } else { Err(DecodeError::Malformed(otherwise)) }
+}

@@ -1,0 +1,196 @@
+//! One record in Kafka's v2 format: a prefix that places it in its batch, then a body of key, value and headers.
+//! The journal stores the same body, so a record is encoded once.
+
+use super::{
+    DecodeError, Decoded, ensure,
+    wire::{Cursor, Measure, Put, utf8},
+};
+use std::ops::Range;
+
+/// The most that [`put_record`] adds to a body.
+pub(crate) const MAX_PREFIX_BYTES: usize = 5 + 1 + 10 + 5;
+
+#[inline(always)]
+pub(crate) fn put_body<'a>(
+    out: &mut impl Put,
+    key: Option<&[u8]>,
+    value: Option<&[u8]>,
+    headers: impl ExactSizeIterator<Item = (&'a str, Option<&'a [u8]>)>,
+) {
+    out.put_nullable(key);
+    out.put_nullable(value);
+    out.put_zigzag(headers.len() as i64);
+    for (name, value) in headers {
+        out.put_nullable(Some(name.as_bytes()));
+        out.put_nullable(value);
+    }
+}
+
+/// The body of a record that has no headers.
+pub(crate) fn plain_body(key: &[u8], value: &[u8]) -> Vec<u8> {
+    let mut body = Vec::with_capacity(key.len() + value.len() + 8);
+    put_body(&mut body, Some(key), Some(value), std::iter::empty());
+    body
+}
+
+#[inline(always)]
+pub(crate) fn put_record(out: &mut impl Put, timestamp_delta: i64, offset_delta: u32, body: &[u8]) {
+    #[inline(always)]
+    fn after_length(out: &mut impl Put, timestamp_delta: i64, offset_delta: u32, body: &[u8]) {
+        out.put_u8(0); // Attributes, of which there are none.
+        out.put_zigzag(timestamp_delta);
+        out.put_zigzag(offset_delta.into());
+        out.put(body);
+    }
+
+    let mut length = Measure::default();
+    after_length(&mut length, timestamp_delta, offset_delta, body);
+    out.put_zigzag(length.0 as i64);
+    after_length(out, timestamp_delta, offset_delta, body);
+}
+
+/// What a batch's header says about all of its records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Base {
+    pub offset: u64,
+    pub timestamp: i64,
+    /// Every record has the base timestamp, whatever its own says: Kafka's "log append time".
+    pub timestamp_is_shared: bool,
+}
+
+/// A checked record, as places in the buffer that holds it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Located {
+    pub offset: u64,
+    pub timestamp: i64,
+    key: Field,
+    value: Field,
+    /// Where the record starts and ends.
+    start: u32,
+    end: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Field {
+    end: u32,
+    /// [`Self::NULL`] for null.
+    len: u32,
+}
+
+impl Field {
+    const NULL: u32 = u32::MAX;
+
+    #[inline]
+    fn of(self, buffer: &[u8]) -> Option<&[u8]> {
+        (self.len != Self::NULL).then(|| &buffer[(self.end - self.len) as usize..self.end as usize])
+    }
+}
+
+impl Located {
+    #[inline]
+    pub fn key<'a>(&self, buffer: &'a [u8]) -> Option<&'a [u8]> {
+        self.key.of(buffer)
+    }
+
+    #[inline]
+    pub fn value<'a>(&self, buffer: &'a [u8]) -> Option<&'a [u8]> {
+        self.value.of(buffer)
+    }
+
+    pub fn headers<'a>(&self, buffer: &'a [u8]) -> Headers<'a> {
+        let mut cursor = Cursor::new(&buffer[self.value.end as usize..self.end as usize]);
+        Headers { left: cursor.zigzag().unwrap_or(0) as usize, cursor }
+    }
+
+    /// The bytes that the record takes, with its framing.
+    #[inline]
+    pub fn len(&self) -> usize {
+        (self.end - self.start) as usize
+    }
+
+    /// The record in a buffer of its own.
+    pub fn copy_out(mut self, buffer: &[u8]) -> (Self, Box<[u8]>) {
+        let bytes = buffer[self.start as usize..self.end as usize].into();
+        let start = std::mem::take(&mut self.start);
+        [&mut self.key.end, &mut self.value.end, &mut self.end].into_iter().for_each(|place| *place -= start);
+        (self, bytes)
+    }
+}
+
+/// A record's headers, as names and values, in the order that they were given.
+#[derive(Clone, Debug)]
+pub struct Headers<'a> {
+    cursor: Cursor<'a>,
+    left: usize,
+}
+
+impl<'a> Iterator for Headers<'a> {
+    type Item = (&'a str, Option<&'a [u8]>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.left = self.left.checked_sub(1)?;
+        // It cannot fail, since the record was checked when it was located.
+        header(&mut self.cursor).ok()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Headers<'_> {}
+
+fn header<'a>(cursor: &mut Cursor<'a>) -> Decoded<(&'a str, Option<&'a [u8]>)> {
+    let name = cursor.nullable()?.ok_or(DecodeError::Malformed("a header without a name"))?;
+    Ok((utf8(name)?, cursor.nullable()?))
+}
+
+#[inline(never)]
+fn check_headers(bytes: &[u8]) -> Decoded<()> {
+    let mut cursor = Cursor::new(bytes);
+    let count = cursor.zigzag()?;
+    (0..count).try_for_each(|_| header(&mut cursor).map(drop))?;
+    ensure(count >= 0 && cursor.is_empty(), "a record whose length does not match its content")
+}
+
+/// Walks the records in `buffer[place]`, and gives `found` those whose offset is `wanted`.
+#[inline]
+pub(crate) fn locate(
+    buffer: &[u8],
+    place: Range<usize>,
+    base: Base,
+    wanted: Range<u64>,
+    mut found: impl FnMut(Located),
+) -> Decoded<()> {
+    ensure(place.end < Field::NULL as usize, "more bytes than can be read at once")?;
+    let mut records = Cursor::new(&buffer[place.clone()]);
+    let delta_mask = if base.timestamp_is_shared { 0 } else { -1 };
+    let mut lowest_delta = 0;
+    while !records.is_empty() {
+        let start = (place.end - records.rest().len()) as u32;
+        let mut record = Cursor::new(records.nullable()?.unwrap_or_default());
+        let end = (place.end - records.rest().len()) as u32;
+        let (_attributes, timestamp_delta, offset_delta) = (record.u8()?, record.zigzag()?, record.zigzag()?);
+        ensure((lowest_delta..=i32::MAX.into()).contains(&offset_delta), "offsets that are out of order")?;
+        lowest_delta = offset_delta + 1;
+        let offset = base.offset + offset_delta as u64;
+        if offset < wanted.start {
+            continue;
+        } else if offset >= wanted.end {
+            break;
+        }
+        let (key, value) = (field(&mut record, end)?, field(&mut record, end)?);
+        if record.rest() != [0] {
+            check_headers(record.rest())?;
+        }
+        let timestamp = base.timestamp.wrapping_add(timestamp_delta & delta_mask);
+        found(Located { offset, timestamp, key, value, start, end });
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn field(record: &mut Cursor, record_end: u32) -> Decoded<Field> {
+    let len = record.nullable()?.map_or(Field::NULL, |bytes| bytes.len() as u32);
+    Ok(Field { end: record_end - record.rest().len() as u32, len })
+}

@@ -1,0 +1,201 @@
+//! The journal: every change is written here first, in one order, so that one sync covers any number of partitions.
+//!
+//! Its lock is the order itself. The state that entries change lives inside it, so an entry is written and applied
+//! with nothing in between. No sync runs under it.
+
+mod commit;
+mod file;
+mod frames;
+mod slots;
+mod survey;
+mod writer;
+
+pub(crate) use file::JournalFile;
+pub(crate) use survey::Survey;
+pub(crate) use writer::{Reserve, Usage, Writer};
+
+use crate::{
+    Config, Durability, Error, Result,
+    format::{JournalPosition, checkpoint::JournalMark},
+    sys::{
+        Alarm, Host,
+        sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering},
+    },
+    ticket::{Reached, Ticket},
+};
+use commit::Commits;
+use std::{collections::VecDeque, sync::Arc, task::Waker, time::Duration};
+
+/// The state that entries change.
+pub(crate) trait Ordered {
+    /// Gives up every waker that waits for a later entry, because none will come.
+    fn take_all_wakers(&mut self, wakers: &mut Vec<Waker>);
+}
+
+pub(crate) struct Journal<S> {
+    order: Mutex<Order<S>>,
+    host: Arc<dyn Host>,
+    durability: Durability,
+    /// How long an entry may stay unsynced if nobody asks.
+    sync_delay: Duration,
+    published: Arc<Reached>,
+    synced: Reached,
+    /// The callers who are blocked on a sync that has not begun. A leader watches it without taking the lock.
+    arrivals: AtomicUsize,
+    has_ended: AtomicBool,
+    /// For [`Self::sync_step`].
+    pub sync_alarm: Alarm,
+}
+
+pub(crate) struct Order<S> {
+    pub state: S,
+    pub writer: Writer,
+    /// Callers who wait for room, in the order that they will get it.
+    pub room_queue: VecDeque<(u64, Waker)>,
+    commits: Commits,
+    failure: Option<Error>,
+    closed: bool,
+}
+
+pub(crate) type OrderGuard<'a, S> = MutexGuard<'a, Order<S>>;
+
+impl<S> Order<S> {
+    /// Fails if no more entries will be taken.
+    #[inline]
+    pub fn check_running(&self) -> Result<()> {
+        if self.closed { Err(Error::Closed) } else { self.check_healthy() }
+    }
+
+    #[inline]
+    pub fn check_healthy(&self) -> Result<()> {
+        self.failure.as_ref().map_or(Ok(()), |cause| Err(Error::Stopped { cause: cause.clone().into() }))
+    }
+
+    pub fn wake_room_queue(&self) {
+        self.room_queue.iter().take(1).for_each(|(_, waker)| waker.wake_by_ref());
+    }
+}
+
+impl<S: Ordered> Journal<S> {
+    pub fn new(writer: Writer, state: S, published: Arc<Reached>, host: Arc<dyn Host>, config: &Config) -> Self {
+        let (room_queue, commits) = Default::default();
+        let journal = Self {
+            order: Mutex::new(Order { state, writer, room_queue, commits, failure: None, closed: false }),
+            host,
+            durability: config.durability,
+            sync_delay: match config.durability {
+                Durability::Synced => config.linger,
+                Durability::Buffered => config.sync_interval,
+            },
+            published,
+            synced: Reached::default(),
+            arrivals: AtomicUsize::new(0),
+            has_ended: AtomicBool::new(false),
+            sync_alarm: Alarm::default(),
+        };
+        let mut order = journal.lock();
+        if order.writer.has_unsynced() {
+            journal.schedule_sync(&mut order);
+        }
+        drop(order);
+        journal
+    }
+
+    #[inline]
+    pub fn lock(&self) -> OrderGuard<'_, S> {
+        self.order.lock()
+    }
+
+    #[inline]
+    pub fn published(&self) -> Ticket {
+        self.published.get()
+    }
+
+    /// Whether the log has closed or failed.
+    #[inline]
+    pub fn has_ended(&self) -> bool {
+        self.has_ended.load(Ordering::SeqCst)
+    }
+
+    /// Adds an entry to the order, and has `apply` change the state by it. `apply` gives the wakers of those who
+    /// should hear when it is published. The caller has checked that there is room.
+    #[inline]
+    pub fn append(
+        &self,
+        mut order: OrderGuard<S>,
+        entry: &[u8],
+        apply: impl FnOnce(&mut Order<S>, Ticket) -> Result<Vec<Waker>>,
+    ) -> Result<Ticket> {
+        let applied = crate::error::contain_panic(|| {
+            let ticket = order.writer.append(entry)?;
+            Ok((ticket, apply(&mut order, ticket)?))
+        });
+        let (ticket, wakers) = match applied {
+            Ok(applied) => applied,
+            Err(cause) => return Err(self.fail_locked(order, cause)),
+        };
+        self.schedule_sync(&mut order);
+        match self.durability {
+            Durability::Synced => wakers.into_iter().for_each(|waker| order.commits.notify(ticket, waker)),
+            Durability::Buffered => {
+                self.published.set(ticket);
+                drop(order);
+                wakers.into_iter().for_each(Waker::wake);
+            }
+        }
+        Ok(ticket)
+    }
+
+    /// Stops all writes until the log is reopened. A failed sync is never retried: the kernel may have dropped the
+    /// pages, and would then report success.
+    pub fn fail(&self, cause: Error) -> Error {
+        self.fail_locked(self.lock(), cause).for_bystander()
+    }
+
+    #[cold]
+    fn fail_locked(&self, mut order: OrderGuard<S>, cause: Error) -> Error {
+        tracing::error!(%cause, "the log has stopped");
+        let cause = order.failure.get_or_insert(cause).clone();
+        let waiters = order.commits.take_all();
+        self.end(order, waiters);
+        Error::OutcomeUnknown { cause: cause.into() }
+    }
+
+    /// Refuses all further entries. Those already ordered can still be synced.
+    pub fn close(&self) {
+        let mut order = self.lock();
+        order.closed = true;
+        self.end(order, Vec::new());
+    }
+
+    fn end(&self, mut order: OrderGuard<S>, mut wakers: Vec<Waker>) {
+        self.has_ended.store(true, Ordering::SeqCst);
+        wakers.extend(order.room_queue.iter().map(|(_, waker)| waker.clone()));
+        order.state.take_all_wakers(&mut wakers);
+        drop(order);
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
+    /// Adds up to `slots` to the file, beside appends. One thread at a time may call it.
+    pub fn grow(&self, slots: u16) -> Result<()> {
+        let (file, range) = self.lock().writer.plan_growth(slots)?;
+        file.prepare(range.clone(), self.durability)?;
+        let mut order = self.lock();
+        order.writer.add_slots(range);
+        order.wake_room_queue();
+        Ok(())
+    }
+
+    /// Lets the space before a durable checkpoint's position be used again.
+    pub fn release_before(&self, position: JournalPosition) {
+        let mut order = self.lock();
+        order.writer.release_before(position);
+        order.wake_room_queue();
+    }
+
+    /// Gives back the space that the last checkpoint, at `mark`, does not ask for.
+    pub fn shrink(&self, mark: JournalMark) -> Result<()> {
+        let file = self.lock().writer.file()?;
+        file.set_slots(mark.slots)
+    }
+}

@@ -1,0 +1,286 @@
+//! The end of the journal: its room, its unwritten frames, and what is known to be synced.
+
+use super::{
+    JournalFile, Survey,
+    file::MIN_SLOTS,
+    frames::{Frames, Stamp},
+    slots::Slots,
+};
+use crate::{
+    Config, Durability, Error, Result,
+    format::{JournalPosition, checkpoint::JournalMark, frame::Geometry},
+    sys::{BLOCK_BYTES, FileMap},
+    ticket::Ticket,
+};
+use std::{mem, ops::Range, sync::Arc};
+
+/// From this size a write call is cheaper than the page faults of the map.
+const MAP_BELOW_BYTES: usize = 4096;
+
+/// How much of the journal an entry must leave free.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reserve {
+    /// Records leave a slot, so that aborts and deletions work when appends do not.
+    Keep,
+    /// Those leave only enough to open the log again.
+    Use,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Usage {
+    pub end: JournalPosition,
+    pub free_bytes: u64,
+    pub file_bytes: u64,
+    pub slot_bytes: u64,
+    pub can_grow: bool,
+}
+
+pub(crate) struct Writer {
+    /// `None` once closed.
+    file: Option<Arc<JournalFile>>,
+    map: Option<Box<dyn FileMap>>,
+    geometry: Geometry,
+    durability: Durability,
+    slots: Slots,
+    max_slots: u16,
+    frames: Frames,
+    /// The buffer that is not being filled, unless a sync has it.
+    spare: Option<Frames>,
+    stamp: Stamp,
+    latest: Ticket,
+    /// As `latest`, leaving out empty frames.
+    last_entry: Ticket,
+    /// The last ticket that a sync has taken.
+    taken: Ticket,
+}
+
+/// What one sync covers.
+pub(super) struct Group {
+    file: Arc<JournalFile>,
+    frames: Frames,
+    places: Vec<(u64, usize)>,
+    stamp: Stamp,
+    slots: u16,
+    pub ticket: Ticket,
+}
+
+impl Writer {
+    /// Starts a new generation where the surveyed journal ends, with one frame. Unless `may_defer_sync`, that frame
+    /// and all before it are durable on return.
+    pub fn resume(file: JournalFile, survey: Survey, config: &Config, may_defer_sync: bool) -> Result<Self> {
+        let geometry = file.geometry;
+        let cap_slots = config.journal_bytes as u64 / geometry.slot_bytes;
+        // The largest write must fit even if the journal was made for a larger cap, and so has large slots.
+        let max_slots = cap_slots.max(cap_slots / 2 + 4).try_into().unwrap_or(u16::MAX).max(survey.total_slots);
+        let mut writer = Self {
+            map: (config.durability == Durability::Buffered).then(|| file.map(max_slots)).flatten(),
+            file: Some(Arc::new(file)),
+            geometry,
+            durability: config.durability,
+            slots: Slots::new(geometry.slot_number(survey.start), survey.slots_in_use(geometry), survey.total_slots),
+            max_slots,
+            frames: Frames::new(geometry, survey.end),
+            spare: None,
+            stamp: Stamp { synced: survey.vouched, generation: survey.next_generation, slots: survey.synced_slots },
+            latest: Ticket::default(),
+            last_entry: Ticket::default(),
+            taken: Ticket::default(),
+        };
+        if !writer.has_space(0, 0) {
+            let slots = writer.slots.total()..writer.slots.total().saturating_add(1);
+            writer.file()?.prepare(slots.clone(), config.durability)?;
+            // The map does not reach a slot past the cap.
+            writer.map.take_if(|_| slots.end > max_slots);
+            writer.add_slots(slots);
+        }
+        writer.frames.open().opens_generation = true;
+        writer.frames.end_block();
+        writer.write_through()?;
+        if may_defer_sync {
+            writer.latest = writer.latest.next();
+        } else {
+            writer.file()?.sync()?;
+            (writer.stamp.synced, writer.stamp.slots) = (writer.frames.end(), writer.slots.total());
+        }
+        Ok(writer)
+    }
+
+    pub(super) fn file(&self) -> Result<Arc<JournalFile>> {
+        self.file.clone().ok_or(Error::Closed)
+    }
+
+    pub fn close_file(&mut self) {
+        (self.file, self.map) = (None, None);
+        self.free_memory();
+    }
+
+    pub fn free_memory(&mut self) {
+        self.spare = None;
+        self.frames.free_memory();
+    }
+
+    /// The ticket of the last frame.
+    pub(super) fn latest(&self) -> Ticket {
+        self.latest
+    }
+
+    /// The ticket that the state rests on.
+    #[inline]
+    pub fn last_entry(&self) -> Ticket {
+        self.last_entry
+    }
+
+    #[inline]
+    pub fn end(&self) -> JournalPosition {
+        self.frames.end()
+    }
+
+    /// The memory that holds entries which no sync has taken yet.
+    #[inline]
+    pub fn unwritten_bytes(&self) -> usize {
+        self.frames.image().len()
+    }
+
+    pub(super) fn has_unsynced(&self) -> bool {
+        self.latest > self.taken
+    }
+
+    pub fn usage(&self) -> Usage {
+        let slot_bytes = self.geometry.slot_bytes;
+        Usage {
+            end: self.end(),
+            free_bytes: self.free_bytes(),
+            file_bytes: u64::from(self.slots.total()) * slot_bytes,
+            slot_bytes,
+            can_grow: self.slots.total() < self.max_slots,
+        }
+    }
+
+    #[inline]
+    fn free_bytes(&self) -> u64 {
+        self.slots.limit() * self.geometry.slot_bytes - self.end().0
+    }
+
+    #[inline]
+    pub fn has_room(&self, entry_bytes: usize, reserve: Reserve) -> bool {
+        let leave = match reserve {
+            Reserve::Keep => self.geometry.slot_bytes,
+            Reserve::Use => 2 * BLOCK_BYTES as u64,
+        };
+        self.has_space(entry_bytes, leave)
+    }
+
+    #[inline]
+    fn has_space(&self, entry_bytes: usize, leave: u64) -> bool {
+        Frames::space_for(self.geometry, entry_bytes) + leave <= self.free_bytes()
+    }
+
+    #[inline]
+    pub(super) fn append(&mut self, entry: &[u8]) -> Result<Ticket> {
+        self.last_entry = self.push(entry)?;
+        Ok(self.last_entry)
+    }
+
+    #[inline]
+    fn push(&mut self, payload: &[u8]) -> Result<Ticket> {
+        self.frames.push(payload);
+        match self.durability {
+            Durability::Synced => self.latest = self.taken.next(),
+            Durability::Buffered => {
+                self.latest = self.latest.next();
+                self.frames.close();
+                self.write_through()?;
+            }
+        }
+        Ok(self.latest)
+    }
+
+    /// Puts the closed frames in the page cache.
+    #[inline]
+    fn write_through(&mut self) -> Result<()> {
+        let file = self.file.as_deref().ok_or(Error::Closed)?;
+        self.frames.seal(self.stamp);
+        let (mut position, mut bytes) = (self.frames.start(), self.frames.image());
+        let mut map = self.map.as_mut().filter(|_| bytes.len() < MAP_BELOW_BYTES);
+        while !bytes.is_empty() {
+            let (place, len) = self.slots.place(file, position, bytes.len());
+            match &mut map {
+                Some(map) => map.write(&bytes[..len], place),
+                None => file.write(&bytes[..len], place)?,
+            }
+            (position, bytes) = (JournalPosition(position.0 + len as u64), &bytes[len..]);
+        }
+        self.frames.restart(position);
+        Ok(())
+    }
+
+    /// Adds an empty frame, whose only use is to say how far the journal is synced. Gives `None` if it is too full.
+    pub(super) fn vouch(&mut self) -> Result<Option<Ticket>> {
+        self.has_room(0, Reserve::Use).then(|| self.push(&[])).transpose()
+    }
+
+    /// Takes every entry so far for a sync.
+    pub(super) fn take_group(&mut self) -> Result<Group> {
+        let file = self.file()?;
+        self.frames.end_block();
+        if self.durability == Durability::Buffered {
+            self.write_through()?;
+        }
+        let mut next = self.spare.take().unwrap_or_else(|| Frames::new(self.geometry, self.end()));
+        next.restart(self.end());
+        let frames = mem::replace(&mut self.frames, next);
+        let (mut places, mut position) = (Vec::new(), frames.start());
+        while position < frames.end() {
+            let (place, len) = self.slots.place(&file, position, (frames.end().0 - position.0) as usize);
+            places.push((place, len));
+            position.0 += len as u64;
+        }
+        self.taken = self.latest;
+        Ok(Group { file, frames, places, stamp: self.stamp, slots: self.slots.total(), ticket: self.latest })
+    }
+
+    pub(super) fn group_is_synced(&mut self, mut group: Group) {
+        (self.stamp.synced, self.stamp.slots) = (group.frames.end(), group.slots);
+        group.frames.restart(group.frames.end());
+        self.spare = Some(group.frames);
+    }
+
+    /// The place for a checkpoint of the state as it is now.
+    pub fn mark(&mut self) -> JournalMark {
+        self.frames.close();
+        let Stamp { generation, slots, .. } = self.stamp;
+        JournalMark { salt: self.geometry.salt, position: self.end(), generation, slots }
+    }
+
+    /// The place for the last checkpoint. It leaves every slot free, so that most of them can be given back.
+    pub fn closing_mark(&mut self) -> JournalMark {
+        let mark = self.mark();
+        let position = JournalPosition(mark.position.0.next_multiple_of(self.geometry.slot_bytes));
+        JournalMark { position, slots: mark.slots.min(MIN_SLOTS), ..mark }
+    }
+
+    pub(super) fn release_before(&mut self, position: JournalPosition) {
+        self.slots.release_before(self.geometry.slot_number(position));
+    }
+
+    pub(super) fn plan_growth(&self, slots: u16) -> Result<(Arc<JournalFile>, Range<u16>)> {
+        let total = self.slots.total();
+        Ok((self.file()?, total..total.saturating_add(slots).min(self.max_slots).max(total)))
+    }
+
+    pub(super) fn add_slots(&mut self, slots: Range<u16>) {
+        self.slots.add(slots);
+    }
+}
+
+impl Group {
+    pub fn write_and_sync(&mut self) -> Result<()> {
+        self.frames.seal(self.stamp);
+        let mut bytes = self.frames.image();
+        for &(place, len) in &self.places {
+            self.file.write_blocks(&bytes[..len], place)?;
+            bytes = &bytes[len..];
+        }
+        self.file.sync()
+    }
+}

@@ -1,0 +1,54 @@
+//! An embedded event log: what SQLite is to a database server, Skidway is to Kafka.
+//!
+//! A program opens a directory as a [`Log`] and has [`Topic`]s of partitioned, ordered records, with no server and no
+//! network. By default a write returns only once it would survive a power cut, and nobody can read it before that.
+//!
+//! ```
+//! use skidway::{Config, Log, Record, Start, TopicConfig};
+//! use std::time::Duration;
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let log = Log::open(&dir, Config::default())?;
+//! let orders = log.ensure_topic("orders", TopicConfig::default().partitions(3))?;
+//! let at = orders.append(Record::new("created").key("order-1"))?;
+//!
+//! let mut reader = orders.reader(at.partition, Start::Earliest)?;
+//! for record in &reader.poll(Duration::from_secs(1))? {
+//!     assert_eq!(record.value(), Some(&b"created"[..]));
+//! }
+//! log.close()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | append and wait | [`Topic::append`], [`Topic::append_all`] |
+//! | append without waiting | [`Topic::send`], which gives a [`Pending`] |
+//! | write to several topics atomically, or on a condition | [`WriteBatch`] |
+//! | write atomically, more than fits in memory | [`Transaction`] |
+//! | never write twice | [`Producer`], [`Record::id`] |
+//! | read in order, or one record | [`Reader`], [`Topic::get`] |
+
+mod api;
+mod config;
+mod engine;
+mod error;
+mod format;
+mod journal;
+mod names;
+mod partition;
+mod sys;
+mod ticket;
+
+pub use api::{
+    IntoBytes, Log, OwnedRecord, PartitionInfo, Pending, Producer, Reader, Receipt, Record, RecordIter, RecordRef,
+    Records, Start, Topic, TopicInfo, Transaction, WriteBatch,
+};
+pub use config::{Config, Durability};
+pub use engine::{Position, ProducerInfo, Recovery, TransactionInfo};
+pub use error::{Error, Result};
+pub use format::{
+    record::Headers,
+    settings::{TopicConfig, TopicSettings},
+};
+pub use partition::{Isolation, Offsets};

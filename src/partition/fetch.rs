@@ -1,0 +1,173 @@
+//! Reads a partition into a buffer, a batch at a time, from its segments and then its tail.
+
+use super::{Isolation, Partition, Store, aborted::AbortFilter, tail::TailBatch};
+use crate::{
+    Error, Result,
+    format::{
+        Decoded,
+        batch::Kind,
+        record::{self, Base, Located},
+    },
+};
+use std::ops::Range;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Want {
+    pub offsets: Range<u64>,
+    pub isolation: Isolation,
+    /// More is read only to get the first record.
+    pub max_bytes: usize,
+}
+
+/// Checked records, and the bytes that they point into.
+#[derive(Default)]
+pub(crate) struct Fetched {
+    /// Its length only grows, so that a buffer in repeated use is not zeroed again.
+    bytes: Vec<u8>,
+    used: usize,
+    pub records: Vec<Located>,
+}
+
+impl Fetched {
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// At least what the records take.
+    pub fn used_bytes(&self) -> usize {
+        self.used
+    }
+
+    fn clear(&mut self) {
+        self.used = 0;
+        self.records.clear();
+    }
+
+    /// Takes `len` more bytes of the buffer, for the caller to fill. Gives where they start.
+    #[inline]
+    pub(super) fn extend(&mut self, len: usize) -> (usize, &mut [u8]) {
+        let start = self.used;
+        self.used += len;
+        if self.bytes.len() < self.used {
+            self.bytes.resize(self.used, 0);
+        }
+        (start, &mut self.bytes[start..self.used])
+    }
+
+    /// Whether `len` more bytes are within `max_bytes`, or needed to get anything at all.
+    pub(super) fn has_room(&self, len: usize, max_bytes: usize) -> bool {
+        self.used + len <= max_bytes || self.used == 0
+    }
+
+    #[inline]
+    pub(super) fn locate(&mut self, place: Range<usize>, base: Base, offsets: Range<u64>) -> Decoded<()> {
+        record::locate(&self.bytes, place, base, offsets, |record| self.records.push(record))
+    }
+}
+
+/// One read from one source, within what is visible.
+pub(super) struct Step {
+    pub offsets: Range<u64>,
+    pub isolation: Isolation,
+    pub max_bytes: usize,
+    pub aborts: AbortFilter,
+}
+
+impl Step {
+    #[inline]
+    pub fn shows(&self, kind: Kind, offset: u64) -> bool {
+        match kind {
+            Kind::Plain => true,
+            Kind::Transactional(producer) => {
+                self.isolation == Isolation::ReadUncommitted || !self.aborts.hides(producer, offset)
+            }
+            Kind::Marker(..) => false,
+        }
+    }
+
+    /// Copies a batch's wanted records if there is room, and moves past them.
+    fn take_from_tail(&mut self, batch: &TailBatch, out: &mut Fetched) -> Result<bool> {
+        let offsets = self.offsets.start..self.offsets.end.min(batch.summary.end_offset);
+        if self.shows(batch.summary.kind, batch.summary.base.offset) {
+            let records = batch.records_around(&offsets);
+            if !out.has_room(records.len(), self.max_bytes) {
+                return Ok(false);
+            }
+            let (start, room) = out.extend(records.len());
+            room.copy_from_slice(records);
+            out.locate(start..start + records.len(), batch.summary.base, offsets.clone())
+                .map_err(|cause| Error::Internal { detail: format!("a batch in memory is damaged: {cause}") })?;
+        }
+        self.offsets.start = offsets.end;
+        Ok(true)
+    }
+}
+
+impl Partition {
+    /// Replaces what `out` holds with the first wanted records, and gives the offset to go on from. It gives no
+    /// records only if there are none to read yet. Records before a damaged place come first, and then the error.
+    pub fn fetch(&self, store: &Store, want: &Want, out: &mut Fetched) -> Result<u64> {
+        let mut next = want.offsets.start;
+        out.clear();
+        loop {
+            if out.records.is_empty() {
+                out.clear();
+            }
+            match self.read_step(store, want, next, out) {
+                Ok(reached) if reached == next || reached == want.offsets.end => return Ok(reached),
+                Ok(reached) => next = reached,
+                Err(_) if !out.records.is_empty() => return Ok(next),
+                // The file may have been removed during the read, and then that is the reason to give.
+                Err(error) => return Err(self.check_position(store, next).err().unwrap_or(error)),
+            }
+        }
+    }
+
+    fn read_step(&self, store: &Store, want: &Want, from: u64, out: &mut Fetched) -> Result<u64> {
+        let data = self.data.lock();
+        let visible = self.visible(&data, store)?;
+        self.check_range(visible, from)?;
+        let offsets = from..want.offsets.end.min(visible.readable_end(want.isolation));
+        if offsets.is_empty() {
+            return Ok(from);
+        }
+        let mut step =
+            Step { offsets, isolation: want.isolation, max_bytes: want.max_bytes, aborts: AbortFilter::default() };
+
+        if from < data.written_end() {
+            let segment = data.segment_of(from);
+            step.offsets.end = step.offsets.end.min(segment.end.offset);
+            step.aborts.include(&data.spanning_aborts, &step.offsets);
+            step.aborts.include(&data.recent_aborts, &step.offsets);
+            drop(data);
+            return self.read_segment(store, &segment, step, out);
+        }
+
+        let tail = &data.tail;
+        let mut bytes = 0;
+        let later = tail.sealed.range(tail.sealed.partition_point(|batch| batch.summary.end_offset <= from)..);
+        let sealed: Vec<_> = later
+            .take_while(|batch| {
+                let is_wanted = bytes <= want.max_bytes && batch.summary.base.offset < step.offsets.end;
+                bytes += batch.records.len();
+                is_wanted
+            })
+            .cloned()
+            .collect();
+        if let Some(last) = sealed.last() {
+            step.offsets.end = step.offsets.end.min(last.summary.end_offset);
+        }
+        step.aborts.include(&data.recent_aborts, &step.offsets);
+        if let Some(open) = tail.open.as_deref().filter(|_| sealed.is_empty()) {
+            step.take_from_tail(open, out)?;
+        }
+        drop(data);
+        for batch in sealed {
+            if !step.take_from_tail(&batch, out)? {
+                break;
+            }
+        }
+        Ok(step.offsets.start)
+    }
+}

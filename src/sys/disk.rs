@@ -1,0 +1,147 @@
+//! Files as the engine uses them: every error names its path and what was being done.
+
+use super::device::{Device, DeviceFile, DeviceVolume, DirectoryLock, FileMap, Mode};
+use crate::{Error, Result};
+use std::{
+    io::{self, ErrorKind},
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+#[derive(Clone)]
+pub(crate) struct Disk(Arc<dyn Device>);
+
+impl Disk {
+    pub fn new(device: Arc<dyn Device>) -> Self {
+        Self(device)
+    }
+
+    pub fn open(&self, path: PathBuf, mode: Mode) -> Result<File> {
+        Ok(File { file: self.0.open(&path, mode).map_err(failed("open", &path))?, path })
+    }
+
+    /// Makes a directory and those above it. Gives the directories that gained an entry, which are not yet synced.
+    pub fn create_dirs<'a>(&self, path: &'a Path) -> Result<Vec<&'a Path>> {
+        let Some(parent) = path.parent() else { return Ok(Vec::new()) };
+        let mut changed = Vec::new();
+        let mut created = self.0.create_dir(path);
+        if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            changed = self.create_dirs(parent)?;
+            created = self.0.create_dir(path);
+        }
+        match created {
+            Ok(()) => changed.push(parent),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(failed("create", path)(error)),
+        }
+        Ok(changed)
+    }
+
+    /// The names in a directory, sorted.
+    pub fn list(&self, path: &Path) -> Result<Vec<String>> {
+        let mut names = self.0.list(path).map_err(failed("list", path))?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// Succeeds if the file is gone already.
+    pub fn remove_file(&self, path: &Path) -> Result<()> {
+        ignore_missing(self.0.remove_file(path).map_err(failed("remove", path))).map(drop)
+    }
+
+    /// Succeeds if the directory is gone already.
+    pub fn remove_tree(&self, path: &Path) -> Result<()> {
+        ignore_missing(self.0.remove_tree(path).map_err(failed("remove", path))).map(drop)
+    }
+
+    pub fn sync_dir(&self, path: &Path) -> Result<()> {
+        self.0.sync_dir(path).map_err(failed("sync", path))
+    }
+
+    pub fn try_lock(&self, path: &Path) -> Result<Option<DirectoryLock>> {
+        self.0.try_lock(path).map_err(failed("lock", path))
+    }
+
+    pub fn volume(&self, path: &Path) -> Option<Volume> {
+        self.0.volume(path).map(|volume| Volume { volume, path: path.to_owned() })
+    }
+}
+
+/// A whole file system. See [`Device::volume`].
+pub(crate) struct Volume {
+    volume: Box<dyn DeviceVolume>,
+    path: PathBuf,
+}
+
+impl Volume {
+    pub fn sync(&self) -> Result<()> {
+        self.volume.sync().map_err(failed("sync the file system of", &self.path))
+    }
+}
+
+/// An open file. See [`DeviceFile`] for what the methods promise.
+pub(crate) struct File {
+    file: Box<dyn DeviceFile>,
+    path: PathBuf,
+}
+
+impl File {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn read_at(&self, buffer: &mut [u8], position: u64) -> Result<()> {
+        self.file.read_exact_at(buffer, position).map_err(failed("read", &self.path))
+    }
+
+    /// Reads from `position` to the end, or `limit` bytes if that is less.
+    pub fn read_from(&self, position: u64, limit: u64) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.len()?.saturating_sub(position).min(limit) as usize];
+        self.read_at(&mut bytes, position)?;
+        Ok(bytes)
+    }
+
+    pub fn write_at(&self, bytes: &[u8], position: u64) -> Result<()> {
+        self.file.write_all_at(bytes, position).map_err(failed("write", &self.path))
+    }
+
+    pub fn len(&self) -> Result<u64> {
+        self.file.len().map_err(failed("measure", &self.path))
+    }
+
+    pub fn set_len(&self, len: u64) -> Result<()> {
+        self.file.set_len(len).map_err(failed("resize", &self.path))
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync().map_err(failed("sync", &self.path))
+    }
+
+    pub fn allocate(&self, range: Range<u64>) -> Result<bool> {
+        self.file.allocate(range).map_err(failed("allocate", &self.path))
+    }
+
+    pub fn start_writeback(&self, range: Range<u64>) {
+        self.file.start_writeback(range);
+    }
+
+    pub fn map(&self, len: u64) -> Option<Box<dyn FileMap>> {
+        self.file.map(len)
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub(crate) fn ignore_missing<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |cause| match cause.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Error::DiskFull { path: path.to_owned() },
+        _ => Error::Io { action, path: path.to_owned(), cause: Arc::new(cause) },
+    }
+}

@@ -1,0 +1,98 @@
+//! Faster paths that Linux offers, and the crate's only `unsafe` code.
+
+use super::{
+    AlignedBuffer, BLOCK_BYTES,
+    device::{DeviceVolume, FileMap},
+};
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::{fs::FallocateFlags, io::Errno};
+use std::{
+    fs::{File, OpenOptions},
+    io,
+    ops::Range,
+    os::{
+        fd::AsRawFd,
+        unix::fs::{FileExt, OpenOptionsExt},
+    },
+    path::Path,
+};
+
+// `f_type` values, from statfs(2).
+const EXT4: u32 = 0xEF53;
+const XFS: u32 = 0x5846_5342;
+const TMPFS: u32 = 0x0102_1994;
+const BTRFS: u32 = 0x9123_683E;
+
+fn is_on(file: &File, kinds: &[u32]) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|stat| kinds.contains(&(stat.f_type as u32)))
+}
+
+pub(super) fn open_direct(mut options: OpenOptions, path: &Path) -> io::Result<File> {
+    let file = options.custom_flags(libc::O_DIRECT).open(path)?;
+    // Some file systems take the flag and then want a coarser alignment than ours.
+    file.read_exact_at(&mut AlignedBuffer::zeroed(BLOCK_BYTES), 0)?;
+    Ok(file)
+}
+
+/// Spares each read the check of the file's access time, which only the file's owner may ask for.
+pub(super) fn open_without_access_times(options: OpenOptions, path: &Path) -> io::Result<File> {
+    match options.clone().custom_flags(libc::O_NOATIME).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => options.open(path),
+        opened => opened,
+    }
+}
+
+pub(super) fn allocate(file: &File, range: Range<u64>) -> io::Result<bool> {
+    let allocate = || rustix::fs::fallocate(file, FallocateFlags::empty(), range.start, range.end - range.start);
+    match rustix::io::retry_on_intr(allocate) {
+        Ok(()) => Ok(true),
+        Err(Errno::OPNOTSUPP) => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub(super) fn start_writeback(file: &File, range: Range<u64>) {
+    let (Ok(start), Ok(len)) = (range.start.try_into(), (range.end - range.start).try_into()) else { return };
+    // SAFETY: the call takes no pointers, and `file` keeps the descriptor open. Without a flag to wait it does not
+    // consume write errors, so the next sync still reports them.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+pub(super) fn volume(path: &Path) -> Option<Box<dyn DeviceVolume>> {
+    let system = rustix::system::uname();
+    let mut numbers = system.release().to_str().ok()?.split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
+    // Earlier kernels let syncfs succeed after some failed writes.
+    let reports_errors = (numbers.next()?.ok()?, numbers.next()?.ok()?) >= (5, 17);
+    let directory = File::open(path).ok()?;
+    (reports_errors && is_on(&directory, &[EXT4, XFS, TMPFS, BTRFS])).then(|| Box::new(Volume(directory)) as _)
+}
+
+struct Volume(File);
+
+impl DeviceVolume for Volume {
+    fn sync(&self) -> io::Result<()> {
+        rustix::fs::syncfs(&self.0)?;
+        // An ext4 without a journal writes its inodes after the flush that syncfs sends, so send another.
+        self.0.sync_all()
+    }
+}
+
+pub(super) fn map(file: &File, len: u64) -> Option<Box<dyn FileMap>> {
+    // A copy-on-write file system needs new space for each overwrite, and a full disk would then raise SIGBUS.
+    if !is_on(file, &[EXT4, XFS, TMPFS]) {
+        return None;
+    }
+    Some(Box::new(Map(MmapOptions::new().len(len.try_into().ok()?).map_raw(file).ok()?)))
+}
+
+struct Map(MmapRaw);
+
+impl FileMap for Map {
+    fn write(&mut self, bytes: &[u8], position: u64) {
+        assert!(position.saturating_add(bytes.len() as u64) <= self.0.len() as u64, "writes stay inside the map");
+        // SAFETY: the range lies inside the map, as just checked. No reference into the map is ever made, so `bytes`
+        // cannot overlap it and others who change the file break no aliasing rule. If they shorten it, the copy
+        // raises SIGBUS, which is defined.
+        unsafe { self.0.as_mut_ptr().add(position as usize).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    }
+}

@@ -1,0 +1,34 @@
+//! The seam: files, clock, threads, locks and randomness. Nothing above this module reaches the system directly, so
+//! the whole engine also runs on a simulated one.
+
+mod alarm;
+mod aligned;
+pub(crate) mod device;
+mod disk;
+mod host;
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+mod linux;
+mod os;
+pub(crate) mod sync;
+
+pub(crate) use alarm::Alarm;
+pub(crate) use aligned::{AlignedBuffer, BLOCK_BYTES};
+pub(crate) use device::{DirectoryLock, FileMap, Mode};
+pub(crate) use disk::{Disk, File, Volume, ignore_missing};
+pub(crate) use host::{Host, Moment, Thread, current_thread_waker, process_name, spawn, yield_now};
+
+use std::sync::Arc;
+
+/// Everything that a log needs from outside.
+#[derive(Clone)]
+pub(crate) struct System {
+    pub disk: Disk,
+    pub host: Arc<dyn Host>,
+}
+
+impl System {
+    pub fn real() -> Self {
+        Self { disk: Disk::new(Arc::new(os::OsDevice)), host: Arc::new(host::OsHost::new()) }
+    }
+}
