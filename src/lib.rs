@@ -37,6 +37,8 @@ mod format;
 mod journal;
 mod names;
 mod partition;
+#[cfg(feature = "sim")]
+pub mod sim;
 mod sys;
 mod ticket;
 

@@ -7,6 +7,8 @@ pub(crate) mod envelope;
 pub(crate) mod frame;
 mod ids;
 pub(crate) mod index;
+#[cfg(test)]
+mod kafka_files;
 pub(crate) mod murmur2;
 pub(crate) mod record;
 pub(crate) mod settings;

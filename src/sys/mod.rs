@@ -10,6 +10,8 @@ mod host;
 #[allow(unsafe_code)]
 mod linux;
 mod os;
+#[cfg(feature = "sim")]
+pub(crate) mod simulated;
 pub(crate) mod sync;
 
 pub(crate) use alarm::Alarm;

@@ -1,0 +1,1 @@
+//! A simulated disk and clock, for testing crash handling in memory.

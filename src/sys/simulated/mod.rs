@@ -1,0 +1,1 @@
+//! A disk and a host that exist only in memory, and fail on request.
