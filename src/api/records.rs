@@ -248,7 +248,7 @@ impl fmt::Debug for OwnedRecord {
 impl PartialEq for OwnedRecord {
     fn eq(&self, other: &Self) -> bool {
         (self.topic(), self.partition, self.offset()) == (other.topic(), other.partition, other.offset())
-            && self.as_record() == other.to_record()
+            && self.as_record() == other.as_record()
     }
 }
 
