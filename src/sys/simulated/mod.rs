@@ -1,1 +1,16 @@
-//! A disk and a host that exist only in memory, and fail on request.
+//! A disk and a host in memory. All that they do by chance follows from one seed.
+
+mod content;
+mod device;
+mod faults;
+mod file;
+mod host;
+mod machine;
+mod tree;
+
+pub use faults::{Call, Calls, Fault};
+pub use machine::{Capabilities, Counters};
+
+pub(crate) use device::Process;
+pub(crate) use host::SimulatedHost;
+pub(crate) use machine::{Machine, PauseId};
