@@ -1,0 +1,15 @@
+//! Crashes and faults on the simulated disk: seeded workloads checked against a model, and named scenarios.
+//!
+//! A workload that fails prints its seed and what it did. `SKIDWAY_SEED=17` replays one seed, and
+//! `SKIDWAY_SEEDS=100000` (or `5000..6000`) runs other random histories than the usual set.
+
+mod acknowledgement;
+mod damage;
+mod every_call;
+mod failing_disk;
+mod indexes;
+mod random_histories;
+mod shutdown;
+mod support;
+mod transactions;
+mod workload;
