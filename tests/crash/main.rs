@@ -11,5 +11,6 @@ mod indexes;
 mod random_histories;
 mod shutdown;
 mod support;
+mod threads;
 mod transactions;
 mod workload;

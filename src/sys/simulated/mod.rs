@@ -6,6 +6,8 @@ mod faults;
 mod file;
 mod host;
 mod machine;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 pub use faults::{Call, Calls, Fault};

@@ -16,8 +16,11 @@ const LARGEST_WRITE_BYTES: u32 = 28_000;
 /// A write that was sent and not yet waited for.
 pub(super) struct Unresolved {
     place: Place,
-    wait: Box<dyn FnOnce() -> Result<Box<dyn FnOnce()>>>,
+    wait: Box<dyn FnOnce() -> Result<CheckAnswer>>,
 }
+
+/// Kept apart from the wait, because an answer that comes after a crash does not count.
+type CheckAnswer = Box<dyn FnOnce()>;
 
 pub fn append(run: &mut Run) {
     let Some((key, topic)) = topics::any(run) else { return };
