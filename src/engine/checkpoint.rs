@@ -56,6 +56,7 @@ impl Engine {
             // No later checkpoint would leave these out and sync their removal.
             self.journal.sync_all()?;
             self.remove_dead_segments(&cut)?;
+            self.store.writer().rest(&self.store);
             cut = self.cut_and_write_out(checkpointer, occasion)?;
         }
         let bytes = cut.checkpoint.encode();
@@ -84,7 +85,7 @@ impl Engine {
             let mut cut = Cut::of(&order.state, &self.store, header);
             drop(order);
             cut.write_out(writer, &self.store, || self.journal.lock().wake_room_queue())?;
-            checkpointer.unsynced = Some(writer.take_unsynced());
+            checkpointer.unsynced = Some(writer.take_unsynced(&self.store));
             Ok((cut, ticket))
         })?;
         self.sync_segments(checkpointer)?;
@@ -147,7 +148,7 @@ impl Engine {
             order.writer.free_memory();
             drop(order);
             self.store.buffers.empty_pool();
-            self.store.writer().free_memory();
+            self.store.writer().rest(&self.store);
         }
     }
 }

@@ -96,7 +96,7 @@ impl Engine {
     pub(super) fn review_space_now(&self, order: &mut Order<State>) {
         let (usage, space) = (order.writer.usage(), &mut order.state.space);
         space.review_at = JournalPosition(usage.end.0 + usage.slot_bytes / 2);
-        if growth_wanted(usage, 0) > 0 {
+        if growth_wanted(usage, 0) > 0 || order.writer.wants_paging() {
             self.alarm(Job::Grow).ring();
         }
         let cost = self.store.partitions_with_tails() as u64 * BYTES_PER_PARTITION + 16 * space.checkpoint_bytes;
@@ -118,6 +118,7 @@ impl Engine {
             self.journal.grow(bytes.div_ceil(usage.slot_bytes) as u16).inspect_err(|error| self.obstructed(error))?;
             self.alarm(Job::Grow).ring();
         }
+        self.journal.page_ahead();
         Ok(())
     }
 
@@ -133,7 +134,7 @@ impl Engine {
                 self.alarm(Job::WriteOut).ring();
             } else if is_wanted || store.buffers.is_short() {
                 // The largest write is half the budget, so this leaves room for any.
-                writer.write_largest_tails(store, store.buffers.budget / 8 * if is_wanted { 3 } else { 5 }, freed)?;
+                writer.write_largest_tails(store, store.buffers.budget / 8 * if is_wanted { 3 } else { 4 }, freed)?;
             }
             Ok(())
         })?;

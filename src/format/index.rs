@@ -84,14 +84,23 @@ pub(crate) struct Mark {
     pub at: u16,
 }
 
-impl Mark {
-    /// Adds a mark for the record that starts `at`, if the last one is a span ago.
+/// A batch's marks, a span apart.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Marks {
+    pub all: Vec<Mark>,
+    /// Where the last one is. Having it here spares each append a cache miss.
+    last_at: usize,
+}
+
+impl Marks {
+    /// Adds a mark for the record that starts `at`, if it is time for one.
     #[inline]
-    pub fn note(marks: &mut Vec<Self>, offset_delta: u64, at: usize) {
-        if at >= marks.last().map_or(0, |mark| usize::from(mark.at)) + SPAN_BYTES
+    pub fn note(&mut self, offset_delta: u64, at: usize) {
+        if at >= self.last_at + SPAN_BYTES
             && let (Ok(offset_delta), Ok(at)) = (offset_delta.try_into(), at.try_into())
         {
-            marks.push(Self { offset_delta, at });
+            self.all.push(Mark { offset_delta, at });
+            self.last_at = at.into();
         }
     }
 }

@@ -8,7 +8,7 @@ pub(crate) mod frame;
 mod ids;
 pub(crate) mod index;
 #[cfg(test)]
-mod kafka_files;
+pub(crate) mod kafka_files;
 pub(crate) mod murmur2;
 pub(crate) mod record;
 pub(crate) mod settings;

@@ -3,7 +3,7 @@
 
 use super::{
     DecodeError, Decoded, ensure,
-    wire::{Cursor, Measure, Put, utf8},
+    wire::{Cursor, Measure, Put, unzigzag, utf8, varint_at},
 };
 use std::ops::Range;
 
@@ -80,9 +80,14 @@ struct Field {
 impl Field {
     const NULL: u32 = u32::MAX;
 
+    #[inline(always)]
+    fn start(self) -> usize {
+        (if self.len == Self::NULL { self.end } else { self.end - self.len }) as usize
+    }
+
     #[inline]
     fn of(self, buffer: &[u8]) -> Option<&[u8]> {
-        (self.len != Self::NULL).then(|| &buffer[(self.end - self.len) as usize..self.end as usize])
+        (self.len != Self::NULL).then(|| &buffer[self.start()..self.end as usize])
     }
 }
 
@@ -154,7 +159,7 @@ fn check_headers(bytes: &[u8]) -> Decoded<()> {
 }
 
 /// Walks the records in `buffer[place]`, and gives `found` those whose offset is `wanted`.
-#[inline]
+#[inline(always)]
 pub(crate) fn locate(
     buffer: &[u8],
     place: Range<usize>,
@@ -162,35 +167,44 @@ pub(crate) fn locate(
     wanted: Range<u64>,
     mut found: impl FnMut(Located),
 ) -> Decoded<()> {
+    const BAD: DecodeError = DecodeError::Malformed("a record whose length does not match its content");
     ensure(place.end < Field::NULL as usize, "more bytes than can be read at once")?;
-    let mut records = Cursor::new(&buffer[place.clone()]);
+    let buffer = &buffer[..place.end];
     let delta_mask = if base.timestamp_is_shared { 0 } else { -1 };
-    let mut lowest_delta = 0;
-    while !records.is_empty() {
-        let start = (place.end - records.rest().len()) as u32;
-        let mut record = Cursor::new(records.nullable()?.unwrap_or_default());
-        let end = (place.end - records.rest().len()) as u32;
-        let (_attributes, timestamp_delta, offset_delta) = (record.u8()?, record.zigzag()?, record.zigzag()?);
-        ensure((lowest_delta..=i32::MAX.into()).contains(&offset_delta), "offsets that are out of order")?;
-        lowest_delta = offset_delta + 1;
-        let offset = base.offset + offset_delta as u64;
-        if offset < wanted.start {
-            continue;
-        } else if offset >= wanted.end {
+    let (mut start, mut next_offset) = (place.start, base.offset);
+    while start < buffer.len() {
+        let (end, at) = field(buffer, start).map(|record| (record.end, record.start())).ok_or(BAD)?;
+        let record = buffer.get(..end as usize).ok_or(BAD)?;
+        let (timestamp_delta, at) = varint_at(record, at + 1).ok_or(BAD)?; // Past the attributes, which are unused.
+        let (offset_delta, at) = varint_at(record, at).ok_or(BAD)?;
+        let offset = base.offset + (offset_delta >> 1);
+        ensure(offset_delta & !0xffff_fffe == 0 && offset >= next_offset, "offsets that are out of order")?;
+        if offset >= wanted.end {
             break;
+        } else if offset >= wanted.start {
+            let key = field(record, at).ok_or(BAD)?;
+            let value = field(record, key.end as usize).ok_or(BAD)?;
+            match record.get(value.end as usize..).ok_or(BAD)? {
+                [0] => {}
+                headers => check_headers(headers)?,
+            }
+            let timestamp = base.timestamp.wrapping_add(unzigzag(timestamp_delta) & delta_mask);
+            found(Located { offset, timestamp, key, value, start: start as u32, end });
         }
-        let (key, value) = (field(&mut record, end)?, field(&mut record, end)?);
-        if record.rest() != [0] {
-            check_headers(record.rest())?;
-        }
-        let timestamp = base.timestamp.wrapping_add(timestamp_delta & delta_mask);
-        found(Located { offset, timestamp, key, value, start, end });
+        (start, next_offset) = (end as usize, offset + 1);
     }
     Ok(())
 }
 
+/// The byte string whose length is at `at`. The caller finds out whether `bytes` reach its end.
 #[inline(always)]
-fn field(record: &mut Cursor, record_end: u32) -> Decoded<Field> {
-    let len = record.nullable()?.map_or(Field::NULL, |bytes| bytes.len() as u32);
-    Ok(Field { end: record_end - record.rest().len() as u32, len })
+fn field(bytes: &[u8], at: usize) -> Option<Field> {
+    match varint_at(bytes, at)? {
+        (1, end) => Some(Field { end: end as u32, len: Field::NULL }),
+        (zigzag, start) if zigzag & !0xffff_fffe == 0 => {
+            let len = (zigzag >> 1) as u32;
+            Some(Field { end: len.checked_add(start as u32)?, len })
+        }
+        _ => None,
+    }
 }

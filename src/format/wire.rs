@@ -63,13 +63,8 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn varint(&mut self) -> Decoded<u64> {
-        let (value, rest) = match *self.0 {
-            [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
-            [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
-            _ => long_varint(self.0).ok_or(DecodeError::Truncated)?,
-        };
-        self.0 = rest;
-        Ok(value)
+        let (value, len) = varint_at(self.0, 0).ok_or(DecodeError::Truncated)?;
+        self.take(len).map(|_| value)
     }
 
     /// A varint that must fit a narrower type.
@@ -85,7 +80,7 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn zigzag(&mut self) -> Decoded<i64> {
-        self.varint().map(|raw| (raw >> 1) as i64 ^ -((raw & 1) as i64))
+        self.varint().map(unzigzag)
     }
 
     pub fn flag(&mut self) -> Decoded<bool> {
@@ -123,10 +118,33 @@ impl<'a> Cursor<'a> {
     }
 }
 
-#[cold]
-fn long_varint(bytes: &[u8]) -> Option<(u64, &[u8])> {
-    let (digits, rest) = bytes.split_at(bytes.iter().take(10).position(|&byte| byte < 0x80)? + 1);
-    Some((digits.iter().rev().fold(0, |value, digit| value << 7 | u64::from(digit & 0x7f)), rest))
+/// The varint at `at`, and where it ends.
+#[inline(always)]
+pub(super) fn varint_at(bytes: &[u8], at: usize) -> Option<(u64, usize)> {
+    let first = u64::from(*bytes.get(at)?);
+    if first < 0x80 {
+        return Some((first, at + 1));
+    }
+    // Nearly all are one or two bytes, so those are spared the loop.
+    let second = u64::from(*bytes.get(at + 1)?);
+    let mut value = first + (second << 7) - 0x80;
+    if second < 0x80 {
+        return Some((value, at + 2));
+    }
+    for digit in 2..10 {
+        let byte = u64::from(*bytes.get(at + digit)?);
+        // Each byte also takes away the continuation bit of the one before.
+        value = value.wrapping_add(byte.wrapping_sub(1) << (7 * digit));
+        if byte < 0x80 {
+            return Some((value, at + digit + 1));
+        }
+    }
+    None
+}
+
+#[inline(always)]
+pub(super) fn unzigzag(raw: u64) -> i64 {
+    (raw >> 1) as i64 ^ -((raw & 1) as i64)
 }
 
 pub(super) fn utf8(bytes: &[u8]) -> Decoded<&str> {

@@ -103,7 +103,8 @@ impl<S: Ordered> Journal<S> {
 
     /// Has the background sync now, for a caller who waits but cannot block on the disk.
     pub fn hurry(&self, order: &mut Order<S>) {
-        if let Some(due) = &mut order.commits.sync_due {
+        // `Buffered` leaves nothing unwritten, and nobody waits for its syncs.
+        if let Some(due) = order.commits.sync_due.as_mut().filter(|_| self.durability == Durability::Synced) {
             *due = Moment::AT_ONCE;
             self.sync_alarm.ring();
         }

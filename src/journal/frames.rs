@@ -74,10 +74,13 @@ impl Frames {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self) {
         if let Some(frame) = self.open.take() {
-            self.image.extend_zeroed((self.geometry.next_position(&frame).0 - self.end().0) as usize);
+            match (self.geometry.next_position(&frame).0 - self.end().0) as usize {
+                padding @ ..ALIGNMENT => self.image.pad(padding),
+                padding => self.image.extend_zeroed(padding),
+            }
             self.closed.push(frame);
         }
     }

@@ -186,6 +186,12 @@ impl<S: Ordered> Journal<S> {
         Ok(())
     }
 
+    /// Takes the page faults that a busy writer is about to meet in the map.
+    pub fn page_ahead(&self) {
+        let paging = self.lock().writer.plan_paging();
+        paging.into_iter().for_each(|page| page());
+    }
+
     /// Lets the space before a durable checkpoint's position be used again.
     pub fn release_before(&self, position: JournalPosition) {
         let mut order = self.lock();

@@ -33,6 +33,11 @@ impl Slots {
         self.first_number + u64::from(self.total())
     }
 
+    /// The slot that is being filled, then those that will be.
+    pub fn current_and_next(&self) -> impl Iterator<Item = u16> {
+        self.in_use.back().into_iter().chain(&self.free).copied()
+    }
+
     pub fn add(&mut self, slots: Range<u16>) {
         self.free.extend(slots);
     }

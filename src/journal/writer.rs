@@ -17,6 +17,9 @@ use std::{mem, ops::Range, sync::Arc};
 /// From this size a write call is cheaper than the page faults of the map.
 const MAP_BELOW_BYTES: usize = 4096;
 
+/// How far ahead of a busy writer the map's pages are faulted in.
+const PREFAULT_SLOTS: usize = 8;
+
 /// How much of the journal an entry must leave free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reserve {
@@ -39,6 +42,9 @@ pub(crate) struct Writer {
     /// `None` once closed.
     file: Option<Arc<JournalFile>>,
     map: Option<Box<dyn FileMap>>,
+    /// What has gone through the map since it was last faulted in.
+    mapped_bytes: usize,
+    mapped_slots: Vec<u16>,
     geometry: Geometry,
     durability: Durability,
     slots: Slots,
@@ -74,6 +80,8 @@ impl Writer {
         let max_slots = cap_slots.max(cap_slots / 2 + 4).try_into().unwrap_or(u16::MAX).max(survey.total_slots);
         let mut writer = Self {
             map: (config.durability == Durability::Buffered).then(|| file.map(max_slots)).flatten(),
+            mapped_bytes: 0,
+            mapped_slots: Vec::new(),
             file: Some(Arc::new(file)),
             geometry,
             durability: config.durability,
@@ -202,6 +210,7 @@ impl Writer {
         self.frames.seal(self.stamp);
         let (mut position, mut bytes) = (self.frames.start(), self.frames.image());
         let mut map = self.map.as_mut().filter(|_| bytes.len() < MAP_BELOW_BYTES);
+        self.mapped_bytes += if map.is_some() { bytes.len() } else { 0 };
         while !bytes.is_empty() {
             let (place, len) = self.slots.place(file, position, bytes.len());
             match &mut map {
@@ -266,6 +275,24 @@ impl Writer {
     pub(super) fn plan_growth(&self, slots: u16) -> Result<(Arc<JournalFile>, Range<u16>)> {
         let total = self.slots.total();
         Ok((self.file()?, total..total.saturating_add(slots).min(self.max_slots).max(total)))
+    }
+
+    /// Whether the writer has used up half of what was faulted in for it.
+    pub fn wants_paging(&self) -> bool {
+        self.mapped_bytes >= PREFAULT_SLOTS / 2 * self.geometry.slot_bytes as usize
+    }
+
+    /// The work of moving the mapped pages along with the writer, to be done outside the lock.
+    pub(super) fn plan_paging(&mut self) -> Option<impl FnOnce() + use<>> {
+        let (file, pager) = (self.file.clone()?, self.map.as_ref().filter(|_| self.wants_paging())?.pager()?);
+        let ahead: Vec<_> = self.slots.current_and_next().take(1 + PREFAULT_SLOTS).collect();
+        let behind = mem::replace(&mut self.mapped_slots, ahead.clone());
+        self.mapped_bytes = 0;
+        Some(move || {
+            let range = |slot: &u16| file.start_of(*slot)..file.start_of(slot + 1);
+            ahead.iter().filter(|slot| !behind.contains(slot)).for_each(|slot| pager.fault_in(range(slot)));
+            behind.iter().filter(|slot| !ahead.contains(slot)).for_each(|slot| pager.let_go(range(slot)));
+        })
     }
 
     pub(super) fn add_slots(&mut self, slots: Range<u16>) {

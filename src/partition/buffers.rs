@@ -33,7 +33,7 @@ impl Buffers {
 
     /// Whether tails should be written out even though they are small.
     pub fn is_short(&self) -> bool {
-        self.used() > self.budget / 4 * 3
+        self.used() > self.budget / 8 * 5
     }
 
     pub(super) fn charge(&self, bytes: usize) {

@@ -60,7 +60,6 @@ impl Fetched {
         self.used + len <= max_bytes || self.used == 0
     }
 
-    #[inline]
     pub(super) fn locate(&mut self, place: Range<usize>, base: Base, offsets: Range<u64>) -> Decoded<()> {
         record::locate(&self.bytes, place, base, offsets, |record| self.records.push(record))
     }
@@ -159,7 +158,7 @@ impl Partition {
             step.offsets.end = step.offsets.end.min(last.summary.end_offset);
         }
         step.aborts.include(&data.recent_aborts, &step.offsets);
-        if let Some(open) = tail.open.as_deref().filter(|_| sealed.is_empty()) {
+        if let Some(open) = tail.open.as_ref().filter(|_| sealed.is_empty()) {
             step.take_from_tail(open, out)?;
         }
         drop(data);

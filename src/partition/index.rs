@@ -7,7 +7,7 @@ use crate::{
         DecodeError, Decoded, Map,
         batch::{self, Batch, Kind, Outcome},
         checkpoint::Segment,
-        index::{AbortedRange, Block, Extent, Mark, Piece, Span},
+        index::{AbortedRange, Block, Extent, Mark, Marks, Piece, Span},
         record,
         wire::Cursor,
     },
@@ -59,7 +59,16 @@ impl SegmentIndex {
     /// The block that holds `offset`.
     #[inline]
     pub fn block_of(&self, offset: u64) -> usize {
-        self.whole.blocks.partition_point(|block| block.end.offset <= offset)
+        let (blocks, first, end) = (&self.whole.blocks, self.whole.start.offset, self.whole.end().offset);
+        let is_before = |block: &Block| block.end.offset <= offset;
+        // Blocks tend to hold as many records each, and a good guess spares the search its cache misses.
+        let guess = (offset.saturating_sub(first) as f64 / (end - first) as f64 * blocks.len() as f64) as usize;
+        match blocks.get(guess.saturating_sub(8)..guess.saturating_add(8)) {
+            Some(near @ [low, .., high]) if is_before(low) && !is_before(high) => {
+                guess.saturating_sub(8) + near.partition_point(is_before)
+            }
+            _ => blocks.partition_point(is_before),
+        }
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -148,13 +157,14 @@ fn scan(store: &Store, key: SegmentKey, segment: &Segment) -> Result<(Piece, Opt
 
 /// The marks that the tail noted as it gathered this batch.
 fn marks(batch: &Batch) -> Decoded<Vec<Mark>> {
-    let (mut marks, mut at, base) = (Vec::new(), 0, batch.summary.base);
+    let (mut marks, mut at, base) = (Marks::default(), 0, batch.summary.base);
     record::locate(batch.records, 0..batch.records.len(), base, 0..u64::MAX, |record| {
-        Mark::note(&mut marks, record.offset - base.offset, at);
+        marks.note(record.offset - base.offset, at);
         at += record.len();
     })?;
-    let fits = marks.last().is_none_or(|mark| base.offset + u64::from(mark.offset_delta) < batch.summary.end_offset);
-    if fits { Ok(marks) } else { Err(DecodeError::Malformed("a record beyond its batch's last offset")) }
+    let fits =
+        marks.all.last().is_none_or(|mark| base.offset + u64::from(mark.offset_delta) < batch.summary.end_offset);
+    if fits { Ok(marks.all) } else { Err(DecodeError::Malformed("a record beyond its batch's last offset")) }
 }
 
 /// Reads a file's batches in order, a large stretch at a time.

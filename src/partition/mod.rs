@@ -9,6 +9,7 @@ mod fetch;
 mod index;
 mod index_cache;
 mod paths;
+mod preallocation;
 mod segment_read;
 mod store;
 mod sweep;

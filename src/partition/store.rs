@@ -20,6 +20,7 @@ use std::{collections::VecDeque, num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 /// The lock, the journal, the checkpoint and the like, and files that are open for a moment.
 const FIXED_FILES: usize = 10;
+const PREALLOCATION_BYTES: u64 = 64 << 20;
 /// A tail this large is written out without waiting for the budget to run short.
 pub(super) const LARGE_WRITE_BYTES: usize = 1 << 20;
 
@@ -47,7 +48,7 @@ impl Store {
         let volume: Option<Arc<Volume>> = disk.volume(&topics).map(Arc::new);
         Self {
             buffers: Buffers::new(config.buffer_bytes),
-            writer: Mutex::new(SegmentWriter::new(files_for_writing, volume)),
+            writer: Mutex::new(SegmentWriter::new(files_for_writing, volume, PREALLOCATION_BYTES)),
             disk,
             paths: Paths(topics),
             published,

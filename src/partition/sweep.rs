@@ -66,12 +66,15 @@ impl SegmentWriter {
         let Some(last) = listed.last() else { return Ok(()) };
         let key = SegmentKey { partition, base_offset: last.base_offset };
         if let Some(file) = ignore_missing(store.disk.open(store.paths.segment(key), Mode::Write))?
-            && file.len()? > last.end.position
+            && let Some(extra) = file.len()?.checked_sub(last.end.position)
         {
+            // Even with nothing to cut, this frees space that was taken ahead.
             file.set_len(last.end.position)?;
-            self.make_room()?;
-            self.unsynced.add_file(key, file);
-            swept.segments_cut += 1;
+            if extra > 0 {
+                self.make_room()?;
+                self.unsynced.add_file(key, file);
+                swept.segments_cut += 1;
+            }
         }
         Ok(())
     }

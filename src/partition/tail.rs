@@ -4,7 +4,7 @@
 use super::buffers::{BATCH_BYTES, Buffers, POOLED_BYTES};
 use crate::format::{
     batch::{self, Kind, Summary},
-    index::Mark,
+    index::{Mark, Marks},
     record::{self, Base, MAX_PREFIX_BYTES},
     settings::TopicSettings,
 };
@@ -16,7 +16,7 @@ const BATCH_OVERHEAD_BYTES: usize = size_of::<TailBatch>() + 64;
 pub(super) struct TailBatch {
     pub summary: Summary,
     pub records: Vec<u8>,
-    pub marks: Vec<Mark>,
+    pub marks: Marks,
     pub first_append_ms: i64,
     pub last_append_ms: i64,
     /// In a marker, the first offset of the transaction that it ends.
@@ -37,9 +37,10 @@ impl TailBatch {
 
     /// The records in `offsets`, with their neighbours as far as the nearest marks.
     pub fn records_around(&self, offsets: &Range<u64>) -> &[u8] {
+        let marks = &self.marks.all;
         let offset_of = |mark: &Mark| self.summary.base.offset + u64::from(mark.offset_delta);
-        let first = self.marks[..self.marks.partition_point(|mark| offset_of(mark) <= offsets.start)].last();
-        let after = self.marks.get(self.marks.partition_point(|mark| offset_of(mark) < offsets.end));
+        let first = marks[..marks.partition_point(|mark| offset_of(mark) <= offsets.start)].last();
+        let after = marks.get(marks.partition_point(|mark| offset_of(mark) < offsets.end));
         &self.records[first.map_or(0, |mark| mark.at.into())..after.map_or(self.records.len(), |mark| mark.at.into())]
     }
 
@@ -62,7 +63,7 @@ pub(super) struct Incoming<'a> {
 pub(super) struct Tail {
     /// Readers and the segment writer share these, and copy from them outside the partition's lock.
     pub sealed: VecDeque<Arc<TailBatch>>,
-    pub open: Option<Box<TailBatch>>,
+    pub open: Option<TailBatch>,
     pub sealed_bytes: usize,
     pub charged_bytes: usize,
     /// Whether the store has the partition among those with a tail, and among those with enough for a large write.
@@ -78,17 +79,17 @@ impl Tail {
 
     #[inline]
     pub fn batches(&self) -> impl Iterator<Item = &TailBatch> {
-        self.sealed.iter().map(|batch| &**batch).chain(self.open.as_deref())
+        self.sealed.iter().map(|batch| &**batch).chain(self.open.as_ref())
     }
 
     pub fn stored_bytes(&self) -> u64 {
-        (self.sealed_bytes + self.open.as_deref().map_or(0, TailBatch::stored_bytes)) as u64
+        (self.sealed_bytes + self.open.as_ref().map_or(0, TailBatch::stored_bytes)) as u64
     }
 
     /// Adds the record to the open batch if it belongs there and there is room without allocating.
     #[inline(always)]
     pub fn try_push(&mut self, record: Incoming) -> bool {
-        let Some(batch) = self.open.as_deref_mut() else { return false };
+        let Some(batch) = self.open.as_mut() else { return false };
         let needed = batch.records.len() + record.body.len() + MAX_PREFIX_BYTES;
         let fits = needed <= batch.records.capacity() && batch.takes(record, needed);
         if fits {
@@ -107,8 +108,8 @@ impl Tail {
             is_busy = batch.records.len() > POOLED_BYTES / 2 && batch.summary.kind == record.kind;
             self.seal(buffers);
         }
-        let before = self.open.as_deref().map_or(0, TailBatch::charged_bytes);
-        let batch = self.open.get_or_insert_with(|| Box::new(TailBatch::starting_with(record, settings)));
+        let before = self.open.as_ref().map_or(0, TailBatch::charged_bytes);
+        let batch = self.open.get_or_insert_with(|| TailBatch::starting_with(record, settings));
         let needed = batch.records.len() + record_bytes;
         if needed > batch.records.capacity() {
             let wanted = needed.max(2 * batch.records.capacity());
@@ -164,7 +165,7 @@ impl TailBatch {
         Self {
             summary: Summary { base, end_offset: record.offset, max_timestamp: i64::MIN, count: 0, kind: record.kind },
             records: Vec::new(),
-            marks: Vec::new(),
+            marks: Marks::default(),
             first_append_ms: record.append_ms,
             last_append_ms: record.append_ms,
             transaction_start: None,
@@ -180,10 +181,11 @@ impl TailBatch {
 
     #[inline(always)]
     fn push(&mut self, record: Incoming) {
-        let summary = &mut self.summary;
-        Mark::note(&mut self.marks, summary.count.into(), self.records.len());
+        let (summary, at) = (&mut self.summary, self.records.len());
+        self.marks.note(summary.count.into(), at);
         let timestamp_delta = record.timestamp.wrapping_sub(summary.base.timestamp);
         record::put_record(&mut self.records, timestamp_delta, summary.count, record.body);
+        crate::sys::prefetch_after(&self.records[at..]);
         summary.count += 1;
         summary.end_offset += 1;
         summary.max_timestamp = summary.max_timestamp.max(record.timestamp);

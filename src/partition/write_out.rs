@@ -4,6 +4,7 @@
 use super::{
     Partition, Store, Unsynced,
     paths::SegmentKey,
+    preallocation::Preallocation,
     store::LARGE_WRITE_BYTES,
     tail::{self, TailBatch},
 };
@@ -22,6 +23,7 @@ use std::{cmp::Reverse, sync::Arc};
 
 pub(crate) struct SegmentWriter {
     pub(super) unsynced: Unsynced,
+    preallocation: Preallocation,
     staging: Vec<u8>,
     /// A failure after which the files cannot be trusted to hold what was written. Others can be tried again.
     broken: Option<Error>,
@@ -29,12 +31,18 @@ pub(crate) struct SegmentWriter {
 }
 
 impl SegmentWriter {
-    pub(super) fn new(max_files: usize, volume: Option<Arc<Volume>>) -> Self {
-        Self { unsynced: Unsynced::new(max_files, volume), staging: Vec::new(), broken: None, is_closed: false }
+    pub(super) fn new(max_files: usize, volume: Option<Arc<Volume>>, preallocation_bytes: u64) -> Self {
+        Self {
+            unsynced: Unsynced::new(max_files, volume),
+            preallocation: Preallocation::new(preallocation_bytes),
+            staging: Vec::new(),
+            broken: None,
+            is_closed: false,
+        }
     }
 
     pub(super) fn close(&mut self) {
-        *self = Self { is_closed: true, ..Self::new(1, None) };
+        *self = Self { is_closed: true, ..Self::new(1, None, 0) };
     }
 
     pub fn check_open(&self) -> Result<()> {
@@ -45,11 +53,15 @@ impl SegmentWriter {
         self.broken.clone()
     }
 
-    pub fn take_unsynced(&mut self) -> Unsynced {
+    /// Ends the writer's part of a checkpoint.
+    pub fn take_unsynced(&mut self, store: &Store) -> Unsynced {
+        self.preallocation.release_idle(store);
         self.unsynced.take()
     }
 
-    pub fn free_memory(&mut self) {
+    /// Gives back the memory and disk space that only a busy log needs.
+    pub fn rest(&mut self, store: &Store) {
+        self.preallocation.release_where(store, |_| true);
         self.staging = Vec::new();
     }
 
@@ -146,6 +158,7 @@ impl SegmentWriter {
         }
 
         let key = partition.key(batch.summary.base.offset);
+        self.preallocation.release_where(store, |sealed| sealed.partition == partition.id);
         let directory = store.paths.partition(partition.id);
         if last.is_none() {
             store.disk.create_dirs(&directory)?;
@@ -190,7 +203,7 @@ impl SegmentWriter {
                 break;
             }
             let encoded = Batch::encode(batch.summary, &batch.records, &mut self.staging);
-            piece.push(&encoded, &batch.marks).expect("the tail starts where the segments end");
+            piece.push(&encoded, &batch.marks.all).expect("the tail starts where the segments end");
             if let (Kind::Marker(producer, Some(Outcome::Abort)), Some(first_offset)) =
                 (batch.summary.kind, batch.transaction_start)
             {
@@ -207,19 +220,24 @@ impl SegmentWriter {
 
         let key = partition.key(segment.base_offset);
         let file = self.unsynced.file(key).expect("the segment's file was opened for this write");
+        let (written, is_large) =
+            (piece.start.position..segment.end.position, self.staging.len() >= LARGE_WRITE_BYTES / 4);
+        if is_large {
+            self.preallocation.prepare(key, file, written.clone(), settings.segment_bytes());
+        }
         if let Err(error) = file.write_at(&self.staging, piece.start.position) {
             self.broken = file.set_len(piece.start.position).err();
             return Err(error);
         }
-        if self.staging.len() >= LARGE_WRITE_BYTES / 2 {
-            file.start_writeback(piece.start.position..segment.end.position);
+        if is_large {
+            file.start_writeback(written);
         }
         if let Err(error) = store.disk.open(store.paths.index(key), Mode::Create).and_then(|file| append(&file, &piece))
         {
             tracing::warn!(%error, "an index was not written, and will be rebuilt when it is needed");
         }
         if self.staging.capacity() > 4 * LARGE_WRITE_BYTES {
-            self.free_memory();
+            self.staging = Vec::new();
         }
 
         let mut data = partition.data.lock();

@@ -32,6 +32,13 @@ impl AlignedBuffer {
         self.bytes.resize(self.bytes.len() + len, 0);
     }
 
+    /// Adds fewer than 8 zeros, without the cost of a call to fill them.
+    #[inline]
+    pub fn pad(&mut self, len: usize) {
+        self.extend(&[0; 8]);
+        self.bytes.truncate(self.bytes.len() - 8 + len);
+    }
+
     /// Empties the buffer, and frees it if it has grown past `keep_bytes`.
     #[inline]
     pub fn clear(&mut self, keep_bytes: usize) {

@@ -52,6 +52,10 @@ pub(crate) trait DeviceFile: Send + Sync {
         Ok(false)
     }
 
+    /// A hint that `range` will be written. Any space that it takes beyond the file's end is not part of its length,
+    /// and is freed by [`set_len`](Self::set_len).
+    fn preallocate(&self, _range: Range<u64>) {}
+
     /// A hint that `range` is complete, so that the next sync finds less to do.
     fn start_writeback(&self, _range: Range<u64>) {}
 
@@ -65,4 +69,17 @@ pub(crate) trait DeviceFile: Send + Sync {
 pub(crate) trait FileMap: Send {
     /// Copies `bytes` into space that the file already has.
     fn write(&mut self, bytes: &[u8], position: u64);
+
+    fn pager(&self) -> Option<Box<dyn Pager>> {
+        None
+    }
+}
+
+/// Lets another thread do a map's paging for its writer. Neither call changes what the file holds.
+pub(crate) trait Pager: Send {
+    /// Takes the page faults for `range` now.
+    fn fault_in(&self, range: Range<u64>);
+    /// Unmaps the pages of `range` in one go. They then do not count towards the process's memory, and syncing them
+    /// does not interrupt the writer's core once for each.
+    fn let_go(&self, range: Range<u64>);
 }

@@ -122,6 +122,10 @@ impl File {
         self.file.allocate(range).map_err(failed("allocate", &self.path))
     }
 
+    pub fn preallocate(&self, range: Range<u64>) {
+        self.file.preallocate(range);
+    }
+
     pub fn start_writeback(&self, range: Range<u64>) {
         self.file.start_writeback(range);
     }

@@ -2,9 +2,9 @@
 
 use super::{
     AlignedBuffer, BLOCK_BYTES,
-    device::{DeviceVolume, FileMap},
+    device::{DeviceVolume, FileMap, Pager},
 };
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use rustix::{fs::FallocateFlags, io::Errno};
 use std::{
     fs::{File, OpenOptions},
@@ -15,6 +15,7 @@ use std::{
         unix::fs::{FileExt, OpenOptionsExt},
     },
     path::Path,
+    sync::Arc,
 };
 
 // `f_type` values, from statfs(2).
@@ -51,6 +52,13 @@ pub(super) fn allocate(file: &File, range: Range<u64>) -> io::Result<bool> {
     }
 }
 
+pub(super) fn preallocate(file: &File, range: Range<u64>) {
+    // Elsewhere it does not help, and on Btrfs it turns compression off.
+    if is_on(file, &[EXT4, XFS]) {
+        let _ = rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, range.start, range.end - range.start);
+    }
+}
+
 pub(super) fn start_writeback(file: &File, range: Range<u64>) {
     let (Ok(start), Ok(len)) = (range.start.try_into(), (range.end - range.start).try_into()) else { return };
     // SAFETY: the call takes no pointers, and `file` keeps the descriptor open. Without a flag to wait it does not
@@ -82,10 +90,10 @@ pub(super) fn map(file: &File, len: u64) -> Option<Box<dyn FileMap>> {
     if !is_on(file, &[EXT4, XFS, TMPFS]) {
         return None;
     }
-    Some(Box::new(Map(MmapOptions::new().len(len.try_into().ok()?).map_raw(file).ok()?)))
+    Some(Box::new(Map(MmapOptions::new().len(len.try_into().ok()?).map_raw(file).ok()?.into())))
 }
 
-struct Map(MmapRaw);
+struct Map(Arc<MmapRaw>);
 
 impl FileMap for Map {
     fn write(&mut self, bytes: &[u8], position: u64) {
@@ -94,5 +102,47 @@ impl FileMap for Map {
         // cannot overlap it and others who change the file break no aliasing rule. If they shorten it, the copy
         // raises SIGBUS, which is defined.
         unsafe { self.0.as_mut_ptr().add(position as usize).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        prefetch(self.0.as_ptr().wrapping_add(position as usize), bytes.len());
+    }
+
+    fn pager(&self) -> Option<Box<dyn Pager>> {
+        Some(Box::new(Map(self.0.clone())))
+    }
+}
+
+impl Map {
+    /// The start and length of the part of `range` that is mapped.
+    fn clamp(&self, range: Range<u64>) -> (usize, usize) {
+        let [start, end] = [range.start, range.end].map(|bound| bound.min(self.0.len() as u64) as usize);
+        (start, end.saturating_sub(start))
+    }
+}
+
+impl Pager for Map {
+    fn fault_in(&self, range: Range<u64>) {
+        let (start, len) = self.clamp(range);
+        let _ = self.0.advise_range(Advice::PopulateWrite, start, len);
+    }
+
+    fn let_go(&self, range: Range<u64>) {
+        let (start, len) = self.clamp(range);
+        // SAFETY: the range lies inside the map. The map is shared, so what was written stays in the page cache and
+        // the next access finds it there.
+        let _ = unsafe { self.0.unchecked_advise_range(UncheckedAdvice::DontNeed, start, len) };
+    }
+}
+
+/// Fetches into the cache what will be written a little after the `len` bytes at `written`. Otherwise the next lock
+/// operation waits for each of those stores to miss.
+#[inline(always)]
+pub(super) fn prefetch(written: *const u8, len: usize) {
+    const DISTANCE: usize = 512;
+    for ahead in (DISTANCE..DISTANCE + len.min(DISTANCE)).step_by(64) {
+        let _line = written.wrapping_add(ahead);
+        #[cfg(all(target_arch = "x86_64", not(miri)))]
+        // SAFETY: the instruction is a hint. It changes no memory and does not fault, whatever the address.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+        }
     }
 }

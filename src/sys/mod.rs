@@ -22,6 +22,13 @@ pub(crate) use host::{Host, Moment, Thread, current_thread_waker, process_name, 
 
 use std::sync::Arc;
 
+/// A hint that more will be appended after `written`.
+#[inline(always)]
+pub(crate) fn prefetch_after(_written: &[u8]) {
+    #[cfg(target_os = "linux")]
+    linux::prefetch(_written.as_ptr(), _written.len());
+}
+
 /// Everything that a log needs from outside.
 #[derive(Clone)]
 pub(crate) struct System {

@@ -113,6 +113,11 @@ impl DeviceFile for fs::File {
     }
 
     #[cfg(target_os = "linux")]
+    fn preallocate(&self, range: Range<u64>) {
+        linux::preallocate(self, range);
+    }
+
+    #[cfg(target_os = "linux")]
     fn start_writeback(&self, range: Range<u64>) {
         linux::start_writeback(self, range);
     }
