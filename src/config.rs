@@ -44,6 +44,7 @@ pub struct Config {
     pub(crate) max_open_files: usize,
     pub(crate) max_partitions: usize,
     pub(crate) max_producers: usize,
+    pub(crate) max_groups: usize,
     pub(crate) transaction_timeout: Duration,
     pub(crate) max_transaction_timeout: Duration,
 }
@@ -64,6 +65,7 @@ impl Default for Config {
             max_open_files: 128,
             max_partitions: 100_000,
             max_producers: 100_000,
+            max_groups: 100_000,
             transaction_timeout: Duration::from_secs(60),
             max_transaction_timeout: Duration::from_secs(15 * 60),
         }
@@ -112,6 +114,8 @@ setters! {
     max_partitions: usize,
     /// The limit on producer names. Default: 100,000.
     max_producers: usize,
+    /// The limit on consumer groups that have offsets. Default: 100,000.
+    max_groups: usize,
     /// How long a transaction may stay open, unless it asks for a timeout of its own. Default: 60 s.
     transaction_timeout: Duration,
     /// The longest timeout that a transaction may ask for. Default: 15 min.

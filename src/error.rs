@@ -116,6 +116,33 @@ pub enum Error {
     #[error("id {id:?} of topic {topic:?} is held by open transaction {transaction}; retry once that has ended")]
     IdInFlight { topic: String, id: String, transaction: u64 },
 
+    /// No group has this name: it has neither offsets nor members.
+    #[error("there is no group {group:?}")]
+    UnknownGroup { group: String },
+    /// A group's offsets can be reset or deleted only while nobody consumes by them.
+    #[error("group {group:?} has members ({members}); close its consumers first")]
+    GroupHasMembers { group: String, members: usize },
+    /// The consumer does not own the partition, so it may not commit, seek or pause it.
+    #[error("this member of group {group:?} does not own {topic:?} partition {partition}: {reason}")]
+    NotOwner { group: String, topic: String, partition: u32, reason: &'static str },
+    /// The records given to `consume` are not the group's next. The consumer goes back to where the group stands.
+    #[error(
+        "group {group:?} stands at {committed} in {topic:?} partition {partition}, but the records begin at {first}"
+    )]
+    OffsetConflict { group: String, topic: String, partition: u32, committed: u64, first: u64 },
+    /// `consume` was given records that a [`Reader`](crate::Reader) polled, which belong to no group.
+    #[error("these records were polled by a reader, not a consumer, so there is no group offset to commit")]
+    NotFromGroup,
+    /// The group has no offset for a partition, and [`Reset::Error`](crate::Reset::Error) was chosen.
+    #[error("group {group:?} has no offset for {topic:?} partition {partition}; seek, or choose another reset policy")]
+    NoCommittedOffset { group: String, topic: String, partition: u32 },
+    /// A user's [`Assignor`](crate::Assignor) gave an answer that cannot be used.
+    #[error("assignor {assignor:?} gave an unusable assignment: {reason}")]
+    InvalidAssignment { assignor: String, reason: String },
+    /// An [`Interrupter`](crate::Interrupter) ended the poll. The consumer can be polled again.
+    #[error("the poll was interrupted")]
+    Interrupted,
+
     /// The wait ended before the write was durable. It is still on its way.
     #[error("the write was not durable after {waited:?}; its outcome is unknown")]
     WaitTimedOut { waited: Duration },

@@ -28,12 +28,15 @@
 //! | write atomically, more than fits in memory | [`Transaction`] |
 //! | never write twice | [`Producer`], [`Record::id`] |
 //! | read in order, or one record | [`Reader`], [`Topic::get`] |
+//! | share partitions among threads, and resume after a restart | [`Consumer`] |
+//! | process each record exactly once | [`WriteBatch::consume`], [`Transaction::consume`] |
 
 mod api;
 mod config;
 mod engine;
 mod error;
 mod format;
+mod group;
 mod journal;
 mod names;
 mod partition;
@@ -52,5 +55,10 @@ pub use error::{Error, Result};
 pub use format::{
     record::Headers,
     settings::{TopicConfig, TopicSettings},
+};
+pub use group::{
+    Ack, Assignor, AutoCommit, Commit, Consumer, ConsumerConfig, GroupInfo, GroupPartition, Interrupter, MemberInfo,
+    OffsetChange, OffsetCommit, RangeAssignor, RebalanceListener, Rebalancing, Reset, ResetTo, RoundRobinAssignor,
+    StickyAssignor, SubscribedTopic, Subscriptions, TopicPartition,
 };
 pub use partition::{Isolation, Offsets};

@@ -1,9 +1,12 @@
 //! An atomic write that is built in memory.
 
-use super::{Log, Pending, Record, Topic, draft::Draft};
+use super::{
+    Log, Pending, Record, Topic,
+    draft::{Condition, Draft},
+};
 use crate::{
     Error, Position, Result,
-    engine::{Patience, ProducerName, Verdict, Write},
+    engine::{Patience, ProducerName, State, Verdict, Write},
     partition::Partition,
 };
 use std::{fmt, sync::Arc};
@@ -35,7 +38,6 @@ use std::{fmt, sync::Arc};
 #[must_use = "a batch stores nothing until it is committed"]
 pub struct WriteBatch {
     pub(crate) draft: Draft,
-    expected_ends: Vec<(Arc<Partition>, u64)>,
     records: usize,
     has_ids: bool,
 }
@@ -53,7 +55,7 @@ pub struct Receipt {
 
 impl WriteBatch {
     pub(super) fn new(log: Log, producer: Option<ProducerName>) -> Self {
-        Self { draft: Draft::new(log, producer, 940), expected_ends: Vec::new(), records: 0, has_ids: false }
+        Self { draft: Draft::new(log, producer, 940), records: 0, has_ids: false }
     }
 
     /// Copies a record into the batch. It does not block. It fails, and spoils the batch, if the record or the batch
@@ -69,7 +71,7 @@ impl WriteBatch {
     /// `offset` just before the batch. A partition that does not exist fails the commit too.
     pub fn expect_end(&mut self, topic: &Topic, partition: u32, offset: u64) -> &mut Self {
         if let Ok(partition) = self.draft.step(topic, |_| topic.shared.partition(partition)) {
-            self.expected_ends.push((partition, offset));
+            self.draft.conditions.push(Box::new(ExpectedEnd { partition, expected: offset }));
         }
         self
     }
@@ -107,36 +109,34 @@ impl WriteBatch {
     /// As [`commit`](Self::commit), but returns once the batch is ordered. A refusal may still block for a sync,
     /// because it is not reported until what caused it is durable.
     pub fn send(mut self) -> Result<Pending<Receipt>> {
-        self.draft.check_unspoiled()?;
-        let Draft { log, entry, topics, progress, .. } = &mut self.draft;
-        progress.record_in(entry)?;
-        let (mut positions, mut verdict) = (Vec::with_capacity(self.records), Verdict::Store);
-        let check = |state: &_| {
-            verdict = progress.check(state)?;
-            if verdict == Verdict::Store {
-                self.expected_ends.iter().try_for_each(|(partition, expected)| check_end(partition, *expected))?;
-            }
-            Ok(verdict)
-        };
-        let write = Write {
-            entry,
-            topics,
-            has_records: self.records > 0,
-            has_ids: self.has_ids,
-            within: None,
-            patience: Patience::Wait,
-        };
-        let ticket = log.engine().write(write, check, &mut |position| positions.push(position))?;
-        Ok(Pending::new(log.engine().clone(), ticket, Receipt { positions, already_written: verdict == Verdict::Skip }))
+        let (engine, mut positions) = (self.draft.log.engine().clone(), Vec::with_capacity(self.records));
+        let (has_records, has_ids) = (self.records > 0, self.has_ids);
+        let (ticket, verdict) = self.draft.commit(|entry, topics, check| {
+            let write = Write { entry, topics, has_records, has_ids, within: None, patience: Patience::Wait };
+            engine.write(write, check, &mut |position| positions.push(position))
+        })?;
+        Ok(Pending::new(engine, ticket, Receipt { positions, already_written: verdict == Verdict::Skip }))
     }
 }
 
-fn check_end(partition: &Partition, expected: u64) -> Result<()> {
-    let actual = partition.provisional_end();
-    if actual == expected {
-        return Ok(());
+struct ExpectedEnd {
+    partition: Arc<Partition>,
+    expected: u64,
+}
+
+impl Condition for ExpectedEnd {
+    fn check(&self, _: &State) -> Result<()> {
+        let (Self { partition, expected }, actual) = (self, self.partition.provisional_end());
+        if actual == *expected {
+            return Ok(());
+        }
+        Err(Error::Conflict {
+            topic: partition.topic.to_string(),
+            partition: partition.id.index,
+            expected: *expected,
+            actual,
+        })
     }
-    Err(Error::Conflict { topic: partition.topic.to_string(), partition: partition.id.index, expected, actual })
 }
 
 impl fmt::Debug for WriteBatch {

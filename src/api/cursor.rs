@@ -4,9 +4,9 @@ use super::records::Part;
 use crate::{
     Isolation, Result,
     engine::Engine,
-    partition::{Fetched, Partition, Want, Watch},
+    partition::{Fetched, Partition, Want, Watch, Watcher},
 };
-use std::{sync::Arc, task::Waker};
+use std::sync::Arc;
 
 /// However little a poll asks for, a stored batch is read and checked whole, so the rest of it is kept for the next.
 const MIN_FETCH_BYTES: usize = 64 << 10;
@@ -17,11 +17,13 @@ const MAX_FETCH_BYTES: usize = 1 << 30;
 pub(crate) struct Allowance {
     pub records: usize,
     pub bytes: usize,
+    /// Nothing has been taken yet, so the next record is taken whatever its size.
+    is_untouched: bool,
 }
 
 impl Default for Allowance {
     fn default() -> Self {
-        Self { records: usize::MAX, bytes: 256 << 10 }
+        Self { records: usize::MAX, bytes: 256 << 10, is_untouched: true }
     }
 }
 
@@ -50,12 +52,17 @@ impl Cursor {
         self.position
     }
 
+    /// Whether it holds records that have not been taken.
+    pub fn has_read_ahead(&self) -> bool {
+        self.ahead.is_some()
+    }
+
     pub fn seek(&mut self, position: u64) {
         (self.position, self.ahead) = (position, None);
     }
 
-    /// Takes the next records within `allowance`, and at least one if there is any. With none to take, the position
-    /// still moves past markers and aborted records.
+    /// Takes the next records within `allowance`, which always allows a first. With none to take, the
+    /// position still moves past markers and aborted records.
     pub fn take(
         &mut self,
         engine: &Engine,
@@ -69,24 +76,29 @@ impl Cursor {
             None => self.fetch(engine, isolation, allowance.bytes, spare)?,
         };
         let records = &ahead.fetched.records[ahead.next..];
-        let mut count = records.len().min(allowance.records.max(1));
+        let mut count = records.len().min(allowance.records.max(allowance.is_untouched.into()));
         let mut bytes = ahead.fetched.used_bytes();
         // Only when something must be left out do the records need measuring one by one.
         if bytes > allowance.bytes || count < ahead.fetched.records.len() {
             bytes = 0;
             let fits = |(index, len): &(usize, usize)| {
                 bytes += len;
-                bytes <= allowance.bytes || *index == 0
+                bytes <= allowance.bytes || *index == 0 && allowance.is_untouched
             };
             count = records[..count].iter().map(|record| record.len()).enumerate().take_while(fits).count();
         }
         (allowance.records, allowance.bytes) =
             (allowance.records.saturating_sub(count), allowance.bytes.saturating_sub(bytes));
 
+        allowance.is_untouched &= count == 0;
         self.position = records.get(count).map_or(ahead.end, |record| record.offset);
         let range = ahead.next..ahead.next + count;
-        let part =
-            (count > 0).then(|| Part { partition: self.partition.clone(), fetched: ahead.fetched.clone(), range });
+        let part = (count > 0).then(|| Part {
+            partition: self.partition.clone(),
+            fetched: ahead.fetched.clone(),
+            range,
+            origin: None,
+        });
         ahead.next += count;
         if ahead.next < ahead.fetched.records.len() {
             self.ahead = Some(ahead);
@@ -111,17 +123,8 @@ impl Cursor {
         Ok(Ahead { fetched, next: 0, end })
     }
 
-    /// Arranges for `waker` to be woken when there may be more to take. Gives `false` if there may be already.
-    pub fn watch(&self, engine: &Engine, isolation: Isolation, token: u64, waker: &Waker) -> Result<bool> {
-        let waits = match self.partition.watch(&engine.store, self.position, isolation, token, waker) {
-            Watch::Ready => return Ok(false),
-            Watch::Ordered(ticket) => !matches!(engine.journal.poll_published(ticket, waker), Some(Ok(()))),
-            Watch::Registered => true,
-        };
-        // After registering, because a log that ends wakes only those who have.
-        if waits && engine.journal.has_ended() {
-            engine.journal.lock().check_running()?;
-        }
-        Ok(waits)
+    /// Arranges for `watcher` to hear when there may be more to take.
+    pub fn watch(&self, engine: &Engine, isolation: Isolation, watcher: Watcher) -> Watch {
+        self.partition.watch(&engine.store, self.position, isolation, watcher)
     }
 }

@@ -72,7 +72,7 @@ impl Log {
         }
     }
 
-    fn handle(&self, topic: Arc<SharedTopic>) -> Topic {
+    pub(crate) fn handle(&self, topic: Arc<SharedTopic>) -> Topic {
         Topic::new(self.clone(), topic)
     }
 

@@ -12,6 +12,10 @@ mod records;
 mod topic;
 mod transaction;
 
+pub(crate) use cursor::{Allowance, Cursor, Spare};
+pub(crate) use draft::{Condition, Draft};
+pub(crate) use records::{Origin, Part};
+
 pub use batch::{Receipt, WriteBatch};
 pub use log::Log;
 pub use pending::Pending;

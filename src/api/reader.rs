@@ -4,7 +4,11 @@ use super::{
     Records, Topic,
     cursor::{Allowance, Cursor, Spare},
 };
-use crate::{Isolation, Result, engine::Engine, partition::Partition};
+use crate::{
+    Isolation, Result,
+    engine::Engine,
+    partition::{Partition, Watch, Watcher},
+};
 use std::{
     fmt, future,
     task::{Poll, Waker},
@@ -164,12 +168,21 @@ impl Reader {
     }
 
     fn poll_or_watch(&mut self, waker: &Waker) -> Poll<Result<Records>> {
-        while !self.cursor.watch(self.topic.engine(), self.isolation, self.token, waker)? {
-            if let Some(records) = self.take()? {
+        loop {
+            let (engine, watcher) =
+                (self.topic.engine(), Watcher { token: self.token, on_order: None, on_publish: waker.clone() });
+            let is_ready = match self.cursor.watch(engine, self.isolation, watcher) {
+                Watch::Ready => true,
+                Watch::Ordered(ticket) => matches!(engine.journal.poll_published(ticket, waker), Some(Ok(()))),
+                Watch::Registered => false,
+            };
+            if !is_ready {
+                engine.check_worth_waiting()?;
+                return Poll::Pending;
+            } else if let Some(records) = self.take()? {
                 return Poll::Ready(Ok(records));
             }
         }
-        Poll::Pending
     }
 
     fn take(&mut self) -> Result<Option<Records>> {

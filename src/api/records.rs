@@ -5,7 +5,7 @@ use crate::{
     format::record::{Headers, Located},
     partition::{Fetched, Partition},
 };
-use std::{borrow::Cow, fmt, ops::Range, slice, sync::Arc};
+use std::{any::Any, borrow::Cow, fmt, ops::Range, slice, sync::Arc};
 
 /// The records of one poll, in offset order within each partition. It owns their bytes, which were read and checked a
 /// batch at a time: going through them allocates and copies nothing.
@@ -38,6 +38,28 @@ pub(crate) struct Part {
     pub fetched: Arc<Fetched>,
     /// Indexes into `fetched.records`.
     pub range: Range<usize>,
+    pub origin: Option<Origin>,
+}
+
+/// What a consumer adds to the records that it polls.
+#[derive(Clone)]
+pub(crate) struct Origin {
+    /// Its claim to the partition.
+    pub lease: Arc<dyn Any + Send + Sync>,
+    /// Counts its seeks.
+    pub seeks: u64,
+    /// The records, with the markers and gaps around them. The next records' offsets start where these end.
+    pub offsets: Range<u64>,
+}
+
+impl Part {
+    pub fn located(&self) -> &[Located] {
+        &self.fetched.records[self.range.clone()]
+    }
+
+    pub fn records(&self) -> RecordIter<'_> {
+        RecordIter { current: None, records: [].iter(), later: slice::from_ref(self).iter() }
+    }
 }
 
 impl Records {
@@ -93,7 +115,7 @@ impl<'a> Iterator for RecordIter<'a> {
             }
             let part = self.later.next()?;
             self.current = Some((&part.partition, part.fetched.bytes()));
-            self.records = part.fetched.records[part.range.clone()].iter();
+            self.records = part.located().iter();
         }
     }
 

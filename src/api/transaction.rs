@@ -32,7 +32,7 @@ use std::{fmt, slice, sync::Arc, time::Duration};
 #[must_use = "dropping a transaction aborts it"]
 pub struct Transaction {
     pub(crate) draft: Draft,
-    handle: Arc<TransactionHandle>,
+    pub(crate) handle: Arc<TransactionHandle>,
     has_ended: bool,
 }
 
@@ -117,15 +117,10 @@ impl Transaction {
 
     /// As [`commit`](Self::commit), but returns once the decision is ordered.
     pub fn send_commit(mut self) -> Result<Pending<Receipt>> {
-        let (mut verdict, engine) = (Verdict::Store, self.draft.log.engine().clone());
-        let ordered = self.draft.check_unspoiled().and_then(|()| {
-            let Draft { entry, topics, progress, .. } = &mut self.draft;
-            progress.record_in(entry)?;
-            engine.commit_transaction(&self.handle, entry, topics, |state| {
-                progress.check(state).inspect(|&found| verdict = found)
-            })
-        });
-        let mut ticket = ordered.map_err(|error| self.explain(error))?;
+        let engine = self.draft.log.engine().clone();
+        let ordered =
+            self.draft.commit(|entry, topics, check| engine.commit_transaction(&self.handle, entry, topics, check));
+        let (mut ticket, verdict) = ordered.map_err(|error| self.explain(error))?;
         self.has_ended = true;
         if verdict == Verdict::Skip {
             ticket = engine.abort_own(&self.handle).unwrap_or(ticket);

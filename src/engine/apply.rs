@@ -97,6 +97,8 @@ impl State {
                 producer.last_sequence = sequence.or(producer.last_sequence);
                 producer.cursor = cursor.map(Vec::from).or(producer.cursor.take());
             }
+            Op::CommitOffsets { group, offsets } => self.offsets.commit(group, offsets),
+            Op::DeleteGroup(group) => self.offsets.delete_group(group),
             Op::RememberId { partition, offset, id } => {
                 let position = Position { partition: partition.index, offset };
                 self.topic_mut(partition.topic)?.remember_id(id, position, change);
@@ -118,6 +120,7 @@ impl State {
         topic.add_partitions(Vec::new(), None);
         topic.trim_window(change);
         self.partition_count += added as usize;
+        self.topic_watchers.note_change(&mut change.wakers);
         Ok(())
     }
 
@@ -128,6 +131,8 @@ impl State {
         topic.shared.mark_deleted();
         topic.all_partitions().for_each(|partition| change.of(partition).delete());
         self.deleted.push(topic);
+        self.offsets.delete_topic(id);
+        self.topic_watchers.note_change(&mut change.wakers);
         Ok(())
     }
 

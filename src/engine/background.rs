@@ -24,6 +24,8 @@ pub(crate) enum Job {
     Grow,
     /// Aborts transactions that have timed out.
     Expire,
+    /// Wakes those who asked to be woken at a time.
+    Timers,
     /// Moves tails into segments.
     WriteOut,
     Checkpoint,
@@ -32,14 +34,14 @@ pub(crate) enum Job {
 }
 
 impl Job {
-    pub const ALL: [Self; 6] =
-        [Self::Sync, Self::Grow, Self::Expire, Self::WriteOut, Self::Checkpoint, Self::Callbacks];
+    pub const ALL: [Self; 7] =
+        [Self::Sync, Self::Grow, Self::Expire, Self::Timers, Self::WriteOut, Self::Checkpoint, Self::Callbacks];
 }
 
 /// Jobs that may block for long have a thread each, so that a stalled sync holds up no other kind of work.
 const THREADS: [(&str, &[Job]); 4] = [
     ("skidway-sync", &[Job::Sync]),
-    ("skidway-tend", &[Job::Grow, Job::Expire]),
+    ("skidway-tend", &[Job::Grow, Job::Expire, Job::Timers]),
     ("skidway-write", &[Job::WriteOut]),
     ("skidway-ckpt", &[Job::Checkpoint]),
 ];
@@ -48,6 +50,7 @@ const THREADS: [(&str, &[Job]); 4] = [
 pub(super) struct Background {
     grow: Alarm,
     expire: Alarm,
+    timers: Alarm,
     checkpoint: Alarm,
     threads: Mutex<Vec<Thread>>,
     is_stopping: AtomicBool,
@@ -60,6 +63,7 @@ impl Engine {
             Job::Sync => &self.journal.sync_alarm,
             Job::Grow => &self.background.grow,
             Job::Expire => &self.background.expire,
+            Job::Timers => &self.background.timers,
             Job::WriteOut => &self.store.buffers.alarm,
             Job::Checkpoint => &self.background.checkpoint,
             Job::Callbacks => &self.callbacks.alarm,
@@ -75,6 +79,7 @@ impl Engine {
             Job::Sync => self.journal.sync_step(),
             Job::Grow => self.grow_step(),
             Job::Expire => self.expire_step(),
+            Job::Timers => self.timers_step(),
             Job::WriteOut => self.write_out_step(),
             Job::Checkpoint => self.checkpoint_step(),
             Job::Callbacks => self.callbacks_step(),

@@ -176,6 +176,7 @@ impl Cut {
             last_epoch: state.last_epoch,
             topics: topics.collect(),
             producers: state.producers.iter().map(|(name, producer)| (name.to_string(), producer.clone())).collect(),
+            groups: state.offsets.snapshot(),
             ..header
         };
         Self { checkpoint, partitions: state.all_topics().flat_map(|topic| topic.all_partitions()).cloned().collect() }

@@ -9,6 +9,8 @@ mod callbacks;
 mod checkpoint;
 mod dedup;
 mod directory;
+mod layers;
+mod offsets;
 mod producers;
 mod recovery;
 mod shutdown;
@@ -54,6 +56,7 @@ pub(crate) struct Engine {
     checkpointer: Mutex<Option<checkpoint::Checkpointer>>,
     background: background::Background,
     callbacks: callbacks::Callbacks,
+    layers: layers::Layers,
     /// Held for the whole of a close, and keeps its result for any other that is called.
     closing: Mutex<Option<Result<()>>>,
     is_closed: AtomicBool,
@@ -69,6 +72,12 @@ impl Engine {
     #[inline]
     pub fn check_open(&self) -> Result<()> {
         if self.is_closed.load(Ordering::SeqCst) { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    /// Fails if a reader that has caught up would wait for ever. It must register its waker first, because a log that
+    /// ends wakes only those who have.
+    pub fn check_worth_waiting(&self) -> Result<()> {
+        if self.journal.has_ended() { self.journal.lock().check_running() } else { Ok(()) }
     }
 
     /// Answers a question about the state, once what the answer rests on is published.

@@ -96,6 +96,7 @@ impl Engine {
             recovery: report,
             background: Default::default(),
             callbacks: Default::default(),
+            layers: Default::default(),
             closing: Default::default(),
             is_closed: Default::default(),
             next_token: Default::default(),

@@ -1,6 +1,6 @@
 //! Everything that entries change. It lives under the order's lock, and is ahead of what is published.
 
-use super::{dedup::IdWindow, space::Space, transactions::Transactions};
+use super::{dedup::IdWindow, layers::TopicWatchers, offsets::OffsetTable, space::Space, transactions::Transactions};
 use crate::{
     Error, Result,
     format::{
@@ -29,6 +29,8 @@ pub(crate) struct State {
     pub(super) producers: BTreeMap<Arc<str>, StoredProducer>,
     /// One count for all names, so that a name that is removed and taken again still fences its old holder.
     pub(super) last_epoch: u64,
+    pub(super) offsets: OffsetTable,
+    pub(super) topic_watchers: TopicWatchers,
     pub(super) space: Space,
 }
 
@@ -142,6 +144,7 @@ impl State {
             transactions: Transactions::restore(checkpoint.next_transaction, &checkpoint.topics),
             producers: checkpoint.producers.into_iter().map(|(name, producer)| (name.into(), producer)).collect(),
             last_epoch: checkpoint.last_epoch,
+            offsets: OffsetTable::restore(checkpoint.groups),
             ..Self::default()
         };
         checkpoint.topics.into_iter().for_each(|topic| state.add_topic(topic));
@@ -165,8 +168,12 @@ impl State {
     }
 
     #[inline]
-    pub(super) fn partition(&self, id: PartitionId) -> Option<&Arc<Partition>> {
+    pub fn partition(&self, id: PartitionId) -> Option<&Arc<Partition>> {
         self.topics.get(&id.topic)?.partitions.get(id.index as usize)
+    }
+
+    pub fn shared_topic(&self, id: TopicId) -> Option<&Arc<SharedTopic>> {
+        self.topics.get(&id).map(|topic| &topic.shared)
     }
 
     /// By name.
@@ -178,5 +185,6 @@ impl State {
 impl Ordered for State {
     fn take_all_wakers(&mut self, wakers: &mut Vec<Waker>) {
         self.topics.values().flat_map(|topic| &topic.partitions).for_each(|partition| partition.take_wakers(wakers));
+        wakers.extend(self.topic_watchers.wakers.values().cloned());
     }
 }

@@ -15,12 +15,13 @@ use crate::{
     },
     journal::Reserve,
     partition::Changing,
-    sys::Moment,
+    sys::{Moment, sync::Mutex},
     ticket::Ticket,
 };
 use std::{
     collections::BTreeMap,
     sync::{Arc, OnceLock},
+    task::Waker,
     time::Duration,
 };
 
@@ -52,6 +53,8 @@ pub(crate) struct TransactionHandle {
     timeout: Duration,
     /// Why it can no longer commit, if that was not its owner's doing. Set under the order's lock.
     doom: OnceLock<Error>,
+    /// Woken under the order's lock when it is doomed.
+    on_doom: Mutex<Vec<Waker>>,
 }
 
 impl TransactionHandle {
@@ -74,6 +77,17 @@ impl TransactionHandle {
 
     pub fn doom(&self) -> Option<Error> {
         self.doom.get().cloned()
+    }
+
+    /// Wakes `waker` when the transaction is aborted, whoever does that.
+    pub fn wake_when_doomed(&self, waker: Waker) {
+        let mut wakers = self.on_doom.lock();
+        if self.doom.get().is_some() { waker.wake() } else { wakers.push(waker) }
+    }
+
+    fn set_doom(&self, reason: &Error) {
+        let _ = self.doom.set(reason.clone());
+        self.on_doom.lock().drain(..).for_each(Waker::wake);
     }
 }
 
@@ -159,8 +173,14 @@ impl Engine {
             return self.inspect(|_| Err(fenced));
         }
         let transactions = &mut order.state.transactions;
-        let handle =
-            Arc::new(TransactionHandle { id: transactions.next_id, producer, began, timeout, doom: OnceLock::new() });
+        let handle = Arc::new(TransactionHandle {
+            id: transactions.next_id,
+            producer,
+            began,
+            timeout,
+            doom: OnceLock::new(),
+            on_doom: Mutex::default(),
+        });
         transactions.next_id.0 += 1;
         transactions.open.insert(handle.id, Transaction { handle: Some(handle.clone()), ..Transaction::default() });
         self.alarm(Job::Expire).set(handle.deadline());
@@ -241,7 +261,7 @@ impl Engine {
     fn abort(&self, doomed: &[(TransactionId, Error)], patience: Patience) -> Result<(Ticket, usize)> {
         let doom = |transactions: &Transactions, id, reason: &Error| {
             let transaction = transactions.get(id)?;
-            transaction.handle.iter().for_each(|handle| _ = handle.doom.set(reason.clone()));
+            transaction.handle.iter().for_each(|handle| handle.set_doom(reason));
             Some(transaction.partitions.is_empty())
         };
         let mut entry = EntryBuilder::with_capacity(doomed.len() * BYTES_PER_ABORT);

@@ -3,7 +3,7 @@
 use super::{Engine, Position, State};
 use crate::{
     Error, Result,
-    format::entry::{EntryBuilder, Op},
+    format::entry::EntryBuilder,
     journal::{OrderGuard, Reserve},
     partition::Change,
     sys::Moment,
@@ -77,16 +77,6 @@ impl Engine {
         order.room_queue.retain(|waiter| waiter.0 != token);
         order.wake_room_queue();
         outcome.map(|()| Turn { engine: self, order })
-    }
-
-    /// Orders one operation that adds no records, if `check` allows, and waits until it is published.
-    pub(super) fn control(&self, op: &Op, check: impl FnOnce(&State) -> Result<()>) -> Result<()> {
-        let mut entry = EntryBuilder::of(op);
-        let turn = self.turn(entry.len(), Reserve::Use, Patience::Wait)?;
-        match check(turn.state()) {
-            Ok(()) => self.journal.wait_published(turn.commit(&mut entry, &mut |_| {})?),
-            Err(refusal) => Err(turn.refuse(refusal)),
-        }
     }
 }
 

@@ -3,7 +3,10 @@
 use super::{Engine, Patience, SharedTopic, State};
 use crate::{
     Result,
-    format::{TransactionId, entry::EntryBuilder},
+    format::{
+        TransactionId,
+        entry::{EntryBuilder, Op},
+    },
     journal::Reserve,
     ticket::Ticket,
 };
@@ -39,6 +42,19 @@ pub(crate) enum Verdict {
 }
 
 impl Engine {
+    /// Orders one operation that adds no records, if `check` allows. It holds once the ticket is published.
+    pub fn order(&self, op: &Op, check: impl FnOnce(&State) -> Result<()>) -> Result<Ticket> {
+        let entry = &mut EntryBuilder::of(op);
+        let write =
+            Write { entry, topics: &[], has_records: false, has_ids: false, within: None, patience: Patience::Wait };
+        self.write(write, |state| check(state).map(|()| Verdict::Store), &mut |_| {})
+    }
+
+    /// As [`order`](Self::order), and waits until it is published.
+    pub fn control(&self, op: &Op, check: impl FnOnce(&State) -> Result<()>) -> Result<()> {
+        self.journal.wait_published(self.order(op, check)?)
+    }
+
     /// Orders a write if `check` allows, and tells `placed` each record's position. The answer holds once the ticket
     /// is published. `check` runs under the order's lock.
     #[inline]

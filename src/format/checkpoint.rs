@@ -1,7 +1,7 @@
 //! The checkpoint: the whole state at one position in the journal.
 
 use super::{
-    Decoded, JournalPosition, ProducerId, TopicId, TransactionId, ensure, envelope,
+    Decoded, JournalPosition, PartitionId, ProducerId, TopicId, TransactionId, ensure, entry, envelope,
     index::{AbortedRange, Extent},
     settings::{TopicConfig, TopicSettings},
     wire::{Cursor, Put},
@@ -21,6 +21,7 @@ pub(crate) struct Checkpoint {
     pub last_epoch: u64,
     pub topics: Vec<StoredTopic>,
     pub producers: Vec<(String, StoredProducer)>,
+    pub groups: Vec<(String, Vec<StoredOffset>)>,
 }
 
 /// Where replay starts.
@@ -80,6 +81,27 @@ pub(crate) struct StoredProducer {
     pub cursor: Option<Vec<u8>>,
 }
 
+/// The next offset that a group will read in a partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct StoredOffset {
+    pub partition: PartitionId,
+    pub offset: u64,
+    pub metadata: Option<Box<str>>,
+}
+
+impl StoredOffset {
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        entry::put_partition(out, self.partition);
+        out.put_varint(self.offset);
+        out.put_optional(self.metadata.as_deref().map(str::as_bytes), Put::put_bytes);
+    }
+
+    pub(super) fn decode(body: &mut Cursor) -> Decoded<Self> {
+        let (partition, offset) = (entry::partition(body)?, body.quantity()?);
+        Ok(Self { partition, offset, metadata: body.optional(Cursor::text)?.map(Box::from) })
+    }
+}
+
 impl Checkpoint {
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
@@ -95,6 +117,10 @@ impl Checkpoint {
             out.put_varint(producer.epoch);
             out.put_optional(producer.last_sequence, Put::put_varint);
             out.put_optional(producer.cursor.as_deref(), Put::put_bytes);
+        });
+        out.put_list(&self.groups, |out, (name, offsets)| {
+            out.put_bytes(name.as_bytes());
+            out.put_list(offsets, |out, offset| offset.encode(out));
         });
         envelope::seal(MAGIC, envelope::VERSION, &out)
     }
@@ -120,6 +146,7 @@ impl Checkpoint {
                 let (last_sequence, cursor) = (body.optional(Cursor::varint)?, body.optional(Cursor::bytes)?);
                 Ok((name, StoredProducer { epoch, last_sequence, cursor: cursor.map(Vec::from) }))
             })?,
+            groups: body.list(|body| Ok((body.text()?.to_owned(), body.list(StoredOffset::decode)?)))?,
         };
         ensure(body.is_empty(), "bytes after its end")?;
         Ok((checkpoint, len))

@@ -5,6 +5,7 @@
 use super::{
     DecodeError, Decoded, PartitionId, TopicId, TransactionId,
     batch::Outcome,
+    checkpoint::StoredOffset,
     settings::TopicConfig,
     wire::{Cursor, Put},
 };
@@ -24,6 +25,8 @@ const TAKE_PRODUCER: u8 = 10;
 const REMOVE_PRODUCER: u8 = 11;
 const PROGRESS: u8 = 12;
 const REMEMBER_ID: u8 = 13;
+const COMMIT_OFFSETS: u8 = 14;
+const DELETE_GROUP: u8 = 15;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Op<'a> {
@@ -51,6 +54,11 @@ pub(crate) enum Op<'a> {
         sequence: Option<u64>,
         cursor: Option<&'a [u8]>,
     },
+    CommitOffsets {
+        group: &'a str,
+        offsets: Vec<StoredOffset>,
+    },
+    DeleteGroup(&'a str),
     /// Remembers the id of a transaction's record, as it commits.
     RememberId {
         partition: PartitionId,
@@ -201,6 +209,11 @@ impl EntryBuilder {
                 out.put_optional(*sequence, Put::put_varint);
                 out.put_optional(*cursor, Put::put_bytes);
             }
+            Op::CommitOffsets { group, offsets } => {
+                tagged(out, COMMIT_OFFSETS).put_bytes(group.as_bytes());
+                out.put_list(offsets, |out, offset| offset.encode(out));
+            }
+            Op::DeleteGroup(group) => tagged(out, DELETE_GROUP).put_bytes(group.as_bytes()),
             Op::RememberId { partition, offset, id } => {
                 put_partition(tagged(out, REMEMBER_ID), *partition);
                 out.put_varint(*offset);
@@ -292,6 +305,8 @@ fn control_op<'a>(tag: u8, cursor: &mut Cursor<'a>) -> Decoded<Op<'a>> {
             sequence: cursor.optional(Cursor::varint)?,
             cursor: cursor.optional(Cursor::bytes)?,
         },
+        COMMIT_OFFSETS => Op::CommitOffsets { group: cursor.text()?, offsets: cursor.list(StoredOffset::decode)? },
+        DELETE_GROUP => Op::DeleteGroup(cursor.text()?),
         REMEMBER_ID => {
             Op::RememberId { partition: partition(cursor)?, offset: cursor.quantity()?, id: cursor.bytes()? }
         }

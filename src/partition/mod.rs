@@ -95,6 +95,16 @@ pub(crate) struct Status {
     pub bytes: u64,
 }
 
+/// A reader that waits for a partition to change.
+#[derive(Clone)]
+pub(crate) struct Watcher {
+    pub token: u64,
+    /// Woken as soon as a change is ordered, under the partition's lock, so it must not be the user's. By the time
+    /// that the writer returns, a consumer of many partitions then knows which one to look at.
+    pub on_order: Option<Waker>,
+    pub on_publish: Waker,
+}
+
 /// What a reader that has caught up should do.
 pub(crate) enum Watch {
     /// Read again: something has changed.
@@ -127,7 +137,7 @@ struct Data {
     /// Aborts whose marker is in a later segment than their first record.
     spanning_aborts: AbortedRanges,
     settings: Arc<TopicSettings>,
-    watchers: Vec<(u64, Waker)>,
+    watchers: Vec<Watcher>,
     is_deleted: bool,
 }
 
@@ -158,6 +168,11 @@ impl Partition {
     /// The start, with changes that are not published yet. It is steady only under the order's lock.
     pub fn provisional_start(&self) -> u64 {
         self.data.lock().start
+    }
+
+    /// Whether its topic's deletion is ordered.
+    pub fn is_deleted(&self) -> bool {
+        self.data.lock().is_deleted
     }
 
     pub fn offsets(&self, store: &Store) -> Result<Offsets> {
@@ -207,7 +222,7 @@ impl Partition {
     }
 
     /// Arranges for a reader at `position` to hear of the next change. Each watcher has one place in the list.
-    pub fn watch(&self, store: &Store, position: u64, isolation: Isolation, watcher: u64, waker: &Waker) -> Watch {
+    pub fn watch(&self, store: &Store, position: u64, isolation: Isolation, watcher: Watcher) -> Watch {
         let mut data = self.data.lock();
         let published = store.published.get();
         match self.visible_at(&data, published) {
@@ -218,16 +233,15 @@ impl Partition {
             let previous = data.earlier[0].ticket;
             return Watch::Ordered(if previous > published { previous } else { data.ticket });
         }
-        match data.watchers.iter_mut().find(|(id, _)| *id == watcher) {
-            Some((_, known)) => known.clone_from(waker),
-            None => data.watchers.push((watcher, waker.clone())),
-        }
+        let replaced = data.remove_watcher(watcher.token);
+        data.watchers.push(watcher);
+        drop((data, replaced));
         Watch::Registered
     }
 
-    pub fn unwatch(&self, watcher: u64) {
+    pub fn unwatch(&self, token: u64) {
         // A waker's destructor may be the user's code, so it runs outside the lock.
-        let removed: Vec<_> = self.data.lock().watchers.extract_if(.., |(id, _)| *id == watcher).collect();
+        let removed = self.data.lock().remove_watcher(token);
         drop(removed);
     }
 
@@ -285,10 +299,15 @@ impl Data {
         self.segments[self.segments.partition_point(|segment| segment.end.offset <= offset)]
     }
 
+    fn remove_watcher(&mut self, token: u64) -> Option<Watcher> {
+        self.watchers.iter().position(|watcher| watcher.token == token).map(|found| self.watchers.swap_remove(found))
+    }
+
     #[inline]
     fn take_wakers(&mut self, wakers: &mut Vec<Waker>) {
-        if !self.watchers.is_empty() {
-            wakers.extend(self.watchers.drain(..).map(|(_, waker)| waker));
+        while let Some(Watcher { on_order, on_publish, .. }) = self.watchers.pop() {
+            on_order.into_iter().for_each(Waker::wake);
+            wakers.push(on_publish);
         }
     }
 }
