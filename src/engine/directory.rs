@@ -130,7 +130,8 @@ impl Directory {
             self.disk.sync_dir(&self.path)?;
         }
         if found.checkpoint.number == 0 {
-            self.path.parent().map_or(Ok(()), |parent| sync_if_allowed(&self.disk, parent))?;
+            // An earlier attempt may have made any of them.
+            self.path.ancestors().skip(1).try_for_each(|above| sync_if_allowed(&self.disk, above))?;
         }
         Ok(())
     }

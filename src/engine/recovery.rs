@@ -110,7 +110,7 @@ impl Engine {
             self.alarm(Job::Checkpoint)
                 .set(self.host.now() + self.config.checkpoint_interval.min(Duration::from_secs(1)));
         }
-        let aborted = self.abort_where(|_| Some(Error::Closed));
+        let aborted = self.abort_remaining();
         aborted.and_then(|ticket| self.journal.wait_published(ticket)).map_err(|error| match error {
             Error::OutcomeUnknown { cause } | Error::Stopped { cause } => *cause,
             other => other,

@@ -15,7 +15,7 @@ impl Engine {
     fn shut_down(&self) -> Result<()> {
         self.is_closed.store(true, Ordering::SeqCst);
         // Any that this misses are aborted by the next open.
-        let _ = self.abort_where(|_| Some(Error::Closed));
+        let _ = self.abort_remaining();
         self.journal.close();
         let synced = self.journal.sync_all();
         self.stop_threads();

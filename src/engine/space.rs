@@ -69,6 +69,10 @@ impl Engine {
 
     /// Sets the background to work for a write that is waiting.
     pub(super) fn make_room(&self, order: &mut Order<State>, bytes: usize, reserve: Reserve) {
+        // A retry is arranged. Each failure wakes the waiter, so asking again from here would be a busy loop.
+        if order.state.space.obstacle.is_some() {
+            return self.journal.hurry(order);
+        }
         if self.buffers_are_short(order, bytes) {
             order.state.space.buffers_are_wanted = true;
             self.journal.hurry(order);
@@ -78,7 +82,7 @@ impl Engine {
             let (usage, space) = (order.writer.usage(), &mut order.state.space);
             space.wanted_bytes = space.wanted_bytes.max(bytes as u64 + bytes as u64 / 64 + 2 * usage.slot_bytes);
             self.alarm(Job::Grow).ring();
-            if !usage.can_grow || space.obstacle.is_some() {
+            if !usage.can_grow {
                 self.alarm(Job::Checkpoint).ring();
             }
         }

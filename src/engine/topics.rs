@@ -76,6 +76,7 @@ impl Engine {
     pub fn delete_topic(&self, name: &str) -> Result<()> {
         let topic = self.topic(name)?;
         self.control(&Op::DeleteTopic(topic.id), |state| state.topic(&topic).map(drop))?;
+        self.journal.sync_all()?;
         // The topic is deleted whatever happens to its files, which a later checkpoint or open would remove.
         let _ = self.with_checkpointer(|_| self.discard_deleted_topics());
         Ok(())

@@ -216,12 +216,14 @@ impl Engine {
 
     /// Aborts a transaction for its owner. It may have ended already.
     pub fn abort_own(&self, handle: &TransactionHandle) -> Result<Ticket> {
-        let aborted = self.abort(&[(handle.id, Error::TransactionAborted { id: handle.id.0 })], Patience::Wait);
+        let aborted =
+            self.abort(&[(handle.id, Error::TransactionAborted { id: handle.id.0 })], Reserve::Rescue, Patience::Wait);
         aborted.map(|(ticket, _)| ticket)
     }
 
     pub fn abort_transaction(&self, id: u64) -> Result<()> {
-        let (ticket, count) = self.abort(&[(TransactionId(id), Error::TransactionAborted { id })], Patience::Wait)?;
+        let (ticket, count) =
+            self.abort(&[(TransactionId(id), Error::TransactionAborted { id })], Reserve::Rescue, Patience::Wait)?;
         if count == 0 {
             self.settle(ticket).and(Err(Error::UnknownTransaction { id }))
         } else {
@@ -239,26 +241,34 @@ impl Engine {
                 .filter(|holder| &*holder.name == name && holder.epoch < epoch)
                 .map(ProducerName::fenced)
         };
-        self.abort_where(fenced).unwrap_or_default()
+        self.abort_all(&self.choose(fenced), Reserve::Rescue, Patience::Wait).unwrap_or_default()
     }
 
-    /// Aborts every open transaction for which `reason` has one.
-    pub(super) fn abort_where(&self, reason: impl Fn(Option<&TransactionHandle>) -> Option<Error>) -> Result<Ticket> {
-        self.abort_all(&self.choose(reason), Patience::Wait)
+    /// Aborts every open transaction, as the log opens or closes.
+    pub(super) fn abort_remaining(&self) -> Result<Ticket> {
+        self.abort_all(&self.choose(|_| Some(Error::Closed)), Reserve::Exhaust, Patience::Wait)
     }
 
+    /// The open transactions for which `reason` has one.
     fn choose(&self, reason: impl Fn(Option<&TransactionHandle>) -> Option<Error>) -> Vec<(TransactionId, Error)> {
         let order = self.journal.lock();
         let open = order.state.transactions.open.iter();
         open.filter_map(|(&id, transaction)| Some((id, reason(transaction.handle.as_deref())?))).collect()
     }
 
-    fn abort_all(&self, doomed: &[(TransactionId, Error)], patience: Patience) -> Result<Ticket> {
-        doomed.chunks(ABORTS_PER_ENTRY).try_fold(Ticket::default(), |_, some| Ok(self.abort(some, patience)?.0))
+    fn abort_all(&self, doomed: &[(TransactionId, Error)], reserve: Reserve, patience: Patience) -> Result<Ticket> {
+        doomed
+            .chunks(ABORTS_PER_ENTRY)
+            .try_fold(Ticket::default(), |_, some| Ok(self.abort(some, reserve, patience)?.0))
     }
 
     /// Aborts those of `doomed` that are still open, and gives how many were.
-    fn abort(&self, doomed: &[(TransactionId, Error)], patience: Patience) -> Result<(Ticket, usize)> {
+    fn abort(
+        &self,
+        doomed: &[(TransactionId, Error)],
+        reserve: Reserve,
+        patience: Patience,
+    ) -> Result<(Ticket, usize)> {
         let doom = |transactions: &Transactions, id, reason: &Error| {
             let transaction = transactions.get(id)?;
             transaction.handle.iter().for_each(|handle| handle.set_doom(reason));
@@ -266,7 +276,7 @@ impl Engine {
         };
         let mut entry = EntryBuilder::with_capacity(doomed.len() * BYTES_PER_ABORT);
         let mut turn =
-            self.turn(entry.len() + doomed.len() * BYTES_PER_ABORT, Reserve::Use, patience).inspect_err(|_| {
+            self.turn(entry.len() + doomed.len() * BYTES_PER_ABORT, reserve, patience).inspect_err(|_| {
                 let order = self.journal.lock();
                 doomed.iter().for_each(|(id, reason)| _ = doom(&order.state.transactions, *id, reason));
                 self.alarm(Job::Expire).set(self.host.now() + RETRY_AFTER);
@@ -295,7 +305,7 @@ impl Engine {
             }
             reason
         });
-        self.abort_all(&overdue, Patience::Refuse).map(drop)
+        self.abort_all(&overdue, Reserve::Rescue, Patience::Refuse).map(drop)
     }
 
     /// Oldest first.

@@ -32,7 +32,7 @@ impl Engine {
         let order = self.journal.lock();
         order.check_running()?;
         // Records wait in line, so that a stream of small writes cannot starve a large one.
-        let is_next = order.room_queue.is_empty() || reserve == Reserve::Use;
+        let is_next = order.room_queue.is_empty() || reserve != Reserve::Keep;
         if is_next && self.shortage(&order, bytes, reserve)?.is_none() {
             return Ok(Turn { engine: self, order });
         }
@@ -53,7 +53,7 @@ impl Engine {
             match order.check_running().and_then(|()| self.shortage(&order, bytes, reserve)) {
                 Err(error) => return Poll::Ready((order, Err(error))),
                 Ok(None)
-                    if reserve == Reserve::Use || order.room_queue.front().is_none_or(|first| first.0 == token) =>
+                    if reserve != Reserve::Keep || order.room_queue.front().is_none_or(|first| first.0 == token) =>
                 {
                     return Poll::Ready((order, Ok(())));
                 }
@@ -64,7 +64,7 @@ impl Engine {
                 }
             }
             if !order.room_queue.iter().any(|waiter| waiter.0 == token) {
-                let place = if reserve == Reserve::Use { 0 } else { order.room_queue.len() };
+                let place = if reserve != Reserve::Keep { 0 } else { order.room_queue.len() };
                 order.room_queue.insert(place, (token, waker.clone()));
             }
             Poll::Pending

@@ -45,9 +45,13 @@ impl Engine {
     /// Orders one operation that adds no records, if `check` allows. It holds once the ticket is published.
     pub fn order(&self, op: &Op, check: impl FnOnce(&State) -> Result<()>) -> Result<Ticket> {
         let entry = &mut EntryBuilder::of(op);
-        let write =
-            Write { entry, topics: &[], has_records: false, has_ids: false, within: None, patience: Patience::Wait };
-        self.write(write, |state| check(state).map(|()| Verdict::Store), &mut |_| {})
+        self.config.check_write_bytes(entry.len())?;
+        let frees_space = matches!(op, Op::DeleteTopic(_));
+        let turn = self.turn(entry.len(), if frees_space { Reserve::Rescue } else { Reserve::Use }, Patience::Wait)?;
+        match check(turn.state()) {
+            Ok(()) => turn.commit(entry, &mut |_| {}),
+            Err(refusal) => Err(turn.refuse(refusal)),
+        }
     }
 
     /// As [`order`](Self::order), and waits until it is published.

@@ -21,8 +21,6 @@ struct Run {
     first: Frame,
     last: Frame,
     end: JournalPosition,
-    /// A frame was begun at `end`, and is not whole.
-    is_torn: bool,
 }
 
 /// The verdict on a journal.
@@ -49,10 +47,10 @@ impl Survey {
         }
         let total_slots = file.slots()?;
         let mut bytes = vec![0; file.geometry.slot_bytes as usize];
-        let mut runs = Vec::new();
+        let (mut runs, mut torn) = (Vec::new(), Vec::new());
         for slot in 0..total_slots {
             file.read(&mut bytes, file.start_of(slot))?;
-            find_runs(file.geometry, slot, &bytes, mark.position, &mut runs);
+            find_runs(file.geometry, slot, &bytes, mark.position, &mut runs, &mut torn);
         }
 
         let chain = chain(&runs, mark);
@@ -72,8 +70,9 @@ impl Survey {
             return Err(damaged(place, &format!("a frame that was synced, at journal position {}, is lost", end.0)));
         }
 
-        let reach = |run: &Run| run.end.0 + if run.is_torn { HEADER_BYTES as u64 } else { 0 };
-        let written = runs.iter().filter(|run| run.last.generation >= generation).map(reach).fold(end.0, u64::max);
+        let reach = |at: JournalPosition| at.0 + if torn.contains(&at) { HEADER_BYTES as u64 } else { 0 };
+        let current = runs.iter().filter(|run| run.last.generation >= generation);
+        let written = current.map(|run| reach(run.end)).fold(reach(end), u64::max);
         let newest = runs.iter().map(|run| run.last.generation).fold(mark.generation, u32::max);
         let next_generation = newest.checked_add(1).ok_or_else(|| damaged(0, "it has run out of generations"))?;
         let (start, torn_bytes) = (mark.position, written - end.0);
@@ -127,8 +126,15 @@ impl Survey {
     }
 }
 
-/// Finds every intact frame from position `from` on, wherever in the slot it is.
-fn find_runs(geometry: Geometry, slot: u16, bytes: &[u8], from: JournalPosition, runs: &mut Vec<Run>) {
+/// Finds every intact frame from position `from` on, wherever in the slot it is, and where others were begun.
+fn find_runs(
+    geometry: Geometry,
+    slot: u16,
+    bytes: &[u8],
+    from: JournalPosition,
+    runs: &mut Vec<Run>,
+    torn: &mut Vec<JournalPosition>,
+) {
     let mut at = 0;
     while at + HEADER_BYTES <= bytes.len() {
         let claimed = Frame::claimed_position(&bytes[at..]);
@@ -139,14 +145,17 @@ fn find_runs(geometry: Geometry, slot: u16, bytes: &[u8], from: JournalPosition,
         };
         let continued = runs.last_mut().filter(|run| run.slot == slot && run.end == position);
         let Some((frame, _)) = Frame::read(&bytes[at..], geometry.salt) else {
-            continued.into_iter().for_each(|run| run.is_torn = true);
+            // Space that was never written claims position 0.
+            if (continued.is_some() || at == 0) && bytes[at..at + HEADER_BYTES] != [0; HEADER_BYTES] {
+                torn.push(position);
+            }
             at += ALIGNMENT;
             continue;
         };
         let end = geometry.next_position(&frame);
         match continued.filter(|run| run.last.generation == frame.generation) {
             Some(run) => (run.last, run.end) = (frame, end),
-            None => runs.push(Run { slot, first: frame, last: frame, end, is_torn: false }),
+            None => runs.push(Run { slot, first: frame, last: frame, end }),
         }
         at += (end.0 - position.0) as usize;
     }

@@ -23,10 +23,14 @@ const PREFAULT_SLOTS: usize = 8;
 /// How much of the journal an entry must leave free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reserve {
-    /// Records leave a slot, so that aborts and deletions work when appends do not.
+    /// Records leave a slot, so that the rest works when appends do not.
     Keep,
-    /// Those leave only enough to open the log again.
+    /// Commits and changes to topics leave part of that.
     Use,
+    /// Aborts and deletions are the way out of a full disk, and leave only enough to open the log again.
+    Rescue,
+    /// The aborts at an open or a close leave nothing: no transaction is left to need more, and an open needs none.
+    Exhaust,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -94,6 +98,15 @@ impl Writer {
             last_entry: Ticket::default(),
             taken: Ticket::default(),
         };
+        // On a full disk no checkpoint may ever free the journal, so opens must not use up its reserve. The first
+        // entry then opens the generation.
+        let starts_free_block = survey.end.0.is_multiple_of(BLOCK_BYTES as u64) && writer.free_bytes() > 0;
+        if starts_free_block && !writer.has_room(0, Reserve::Keep) {
+            writer.file()?.sync()?;
+            (writer.stamp.synced, writer.stamp.slots) = (survey.end, writer.slots.total());
+            writer.frames.open().opens_generation = true;
+            return Ok(writer);
+        }
         if !writer.has_space(0, 0) {
             let slots = writer.slots.total()..writer.slots.total().saturating_add(1);
             writer.file()?.prepare(slots.clone(), config.durability)?;
@@ -172,8 +185,10 @@ impl Writer {
     #[inline]
     pub fn has_room(&self, entry_bytes: usize, reserve: Reserve) -> bool {
         let leave = match reserve {
-            Reserve::Keep => self.geometry.slot_bytes,
-            Reserve::Use => 2 * BLOCK_BYTES as u64,
+            Reserve::Keep => self.geometry.slot_bytes + 2 * BLOCK_BYTES as u64,
+            Reserve::Use => self.geometry.slot_bytes / 4 + 2 * BLOCK_BYTES as u64,
+            Reserve::Rescue => 2 * BLOCK_BYTES as u64,
+            Reserve::Exhaust => 0,
         };
         self.has_space(entry_bytes, leave)
     }

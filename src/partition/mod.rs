@@ -139,6 +139,8 @@ struct Data {
     settings: Arc<TopicSettings>,
     watchers: Vec<Watcher>,
     is_deleted: bool,
+    /// Whether a segment has been written to since the log was opened.
+    is_written: bool,
 }
 
 impl Partition {
@@ -156,6 +158,7 @@ impl Partition {
             settings,
             watchers: Vec::new(),
             is_deleted: false,
+            is_written: false,
         };
         Self { id, topic, data: Mutex::new(data) }
     }

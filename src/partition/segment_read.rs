@@ -130,7 +130,7 @@ fn read_blocks(file: &File, boundaries: &[Extent], step: &Step, out: &mut Fetche
             };
         }
     }
-    Ok(step.offsets.end)
+    Ok(step.offsets.end.min(boundaries[boundaries.len() - 1].offset))
 }
 
 #[inline]

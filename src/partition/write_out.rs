@@ -151,6 +151,7 @@ impl SegmentWriter {
             // If the file is damaged, reads of it say so. New records must not share its fate.
             if let Some(file) = ignore_missing(store.disk.open(store.paths.segment(key), Mode::Write))?
                 && file.len()? == last.end.position
+                && partition.is_readable_to_its_end(store, &last)
             {
                 self.unsynced.add_file(key, file);
                 return Ok(last);
@@ -245,6 +246,7 @@ impl SegmentWriter {
             Some(last) if last.base_offset == segment.base_offset => *last = segment,
             _ => data.segments.push(segment),
         }
+        data.is_written = true;
         data.recent_aborts.keep_markers_in(segment.end.offset..u64::MAX);
         spanning.into_iter().for_each(|range| data.spanning_aborts.push(range));
         let written = data.tail.remove(count, &store.buffers);
@@ -299,6 +301,15 @@ impl SegmentWriter {
 }
 
 impl Partition {
+    /// If a segment has lost its index and has a bad batch, nothing that is added after that could be read. It is
+    /// checked once, before the first write since the log was opened.
+    fn is_readable_to_its_end(&self, store: &Store, last: &Segment) -> bool {
+        let key = self.key(last.base_offset);
+        let is_written = self.data.lock().is_written;
+        is_written
+            || store.indexes.with(store, key, last, |index| index.intact_until(last.end.offset)).flatten().is_ok()
+    }
+
     pub(super) fn key(&self, base_offset: u64) -> SegmentKey {
         SegmentKey { partition: self.id, base_offset }
     }
