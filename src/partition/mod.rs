@@ -8,6 +8,8 @@ mod buffers;
 mod fetch;
 mod index;
 mod index_cache;
+#[cfg(test)]
+mod kafka_transactions;
 mod paths;
 mod preallocation;
 mod segment_read;
