@@ -69,6 +69,42 @@ fn a_flipped_bit_anywhere_in_a_segment_gives_right_data_or_an_error_naming_the_p
 }
 
 #[test]
+fn a_segment_damaged_while_closed_is_reported_with_or_without_its_index_and_appends_go_on() {
+    let damages: [fn(&Path); 6] = [
+        |path| edit_file(path, |bytes| bytes[7] ^= 1),
+        |path| edit_file(path, |bytes| bytes[70] ^= 1),
+        |path| edit_file(path, |bytes| bytes.fill(0)),
+        |path| edit_file(path, |bytes| _ = bytes.pop()),
+        |path| edit_file(path, Vec::clear),
+        |path| fs::remove_file(path).unwrap(),
+    ];
+    for (number, damage) in damages.into_iter().enumerate() {
+        for (is_last, keeps_index) in [(false, true), (false, false), (true, true), (true, false)] {
+            println!("damage {number}, in the last segment: {is_last}, with its index: {keeps_index}");
+            let (mut log, mut records) = segmented_log();
+            let segments = files(log.path(), "log");
+            let segment = if is_last { segments.last().unwrap() } else { &segments[1] };
+            log.reopen_after(|_| {
+                damage(segment);
+                if !keeps_index {
+                    fs::remove_file(segment.with_extension("idx")).unwrap();
+                }
+            });
+            let orders = log.topic("orders").unwrap();
+            assert!(check_right_or_reported(&orders, &records, segment) > 0);
+
+            // So that the next record would fit in the last segment.
+            orders.alter(TopicConfig::default().segment_bytes(1 << 20)).unwrap();
+            records.push(Stored::default());
+            append_stored(&orders, &mut records[27..]);
+            log.checkpoint().unwrap();
+            assert!(orders.get(0, 27).unwrap().is_some(), "a new record shares the fate of old ones");
+            check_right_or_reported(&orders, &records, segment);
+        }
+    }
+}
+
+#[test]
 fn wrong_indexes_are_rebuilt() {
     let (mut log, records) = segmented_log();
     let indexes = files(log.path(), "idx");
