@@ -17,6 +17,16 @@ pub enum Durability {
     Buffered,
 }
 
+/// What happens when the directory reaches its [cap](Config::max_bytes).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenFull {
+    /// Appends fail with [`Error::LogFull`] until records are deleted.
+    Refuse,
+    /// The oldest segments of any topic are deleted, read or not. What an open transaction or a topic's
+    /// [named groups](crate::TopicConfig::delete_when_committed_by) still need is kept, and appends are then refused.
+    DropOldest,
+}
+
 /// Settings for [`Log::open`](crate::Log::open), which refuses any that cannot work.
 ///
 /// ```
@@ -39,6 +49,9 @@ pub struct Config {
     pub(crate) max_wait: Duration,
     pub(crate) journal_bytes: usize,
     pub(crate) index_cache_bytes: usize,
+    pub(crate) key_index_bytes: usize,
+    pub(crate) compaction_bytes: usize,
+    pub(crate) max_bytes: Option<(u64, WhenFull)>,
     pub(crate) max_record_bytes: usize,
     pub(crate) max_write_bytes: usize,
     pub(crate) max_open_files: usize,
@@ -60,6 +73,9 @@ impl Default for Config {
             max_wait: Duration::from_secs(5),
             journal_bytes: 128 << 20,
             index_cache_bytes: 32 << 20,
+            key_index_bytes: 32 << 20,
+            compaction_bytes: 64 << 20,
+            max_bytes: None,
             max_record_bytes: 16 << 20,
             max_write_bytes: 32 << 20,
             max_open_files: 128,
@@ -101,6 +117,10 @@ setters! {
     journal_bytes: usize,
     /// The memory for the indexes of segments being read, which take about 1% of their size. Default: 32 MiB.
     index_cache_bytes: usize,
+    /// The memory for the [key indexes](crate::TopicConfig::key_index) of all topics. Default: 32 MiB.
+    key_index_bytes: usize,
+    /// The most memory that compaction takes for keys, at 40 bytes each. More keys take more passes. Default: 64 MiB.
+    compaction_bytes: usize,
     /// The limit on a record's key, value and headers together. Default: 16 MiB; at most 512 MiB.
     max_record_bytes: usize,
     /// The limit on one atomic write: a [`WriteBatch`](crate::WriteBatch), an `append_all` or an `append`. Each
@@ -123,7 +143,50 @@ setters! {
 }
 
 impl Config {
-    pub(crate) fn validate(&self) -> Result<()> {
+    /// Caps the disk space of the whole directory, journal included. Default: none; at least 16 MiB.
+    ///
+    /// Up to a third of a small cap is set aside for the journal and for compaction, segments are kept to a 32nd of it,
+    /// and one write to an eighth. A partition that has records takes at least 16 KiB.
+    pub fn max_bytes(mut self, bytes: u64, when_full: WhenFull) -> Self {
+        self.max_bytes = Some((bytes, when_full));
+        self
+    }
+
+    /// The settings as they apply, or an error for one that cannot work.
+    pub(crate) fn resolve(mut self) -> Result<Self> {
+        self.validate()?;
+        let quarter = self.share_of_cap(4).try_into().unwrap_or(usize::MAX);
+        (self.journal_bytes, self.buffer_bytes) = (self.journal_bytes.min(quarter), self.buffer_bytes.min(quarter));
+        Ok(self)
+    }
+
+    #[inline]
+    fn share_of_cap(&self, divisor: u64) -> u64 {
+        self.max_bytes.map_or(u64::MAX, |(bytes, _)| bytes / divisor)
+    }
+
+    pub(crate) fn drops_oldest(&self) -> bool {
+        matches!(self.max_bytes, Some((_, WhenFull::DropOldest)))
+    }
+
+    pub(crate) fn max_segment_bytes(&self) -> u64 {
+        self.share_of_cap(32).min(i32::MAX as u64)
+    }
+
+    /// The disk space that may be taken ahead of busy segments.
+    pub(crate) fn preallocation_bytes(&self) -> u64 {
+        if self.share_of_cap(32) >= 64 << 20 { 64 << 20 } else { 0 }
+    }
+
+    /// The limit on a stored batch once decompressed. Lowering the limits on writes must not hide what was written.
+    pub(crate) fn max_decoded_bytes(&self) -> usize {
+        self.max_write_bytes.max(32 << 20) + 1024
+    }
+
+    fn validate(&self) -> Result<()> {
+        self.max_bytes.map_or(Ok(()), |(bytes, _)| check_range("max_bytes", bytes, 16 << 20..=u64::MAX))?;
+        check_range("key_index_bytes", self.key_index_bytes, 1 << 10..=usize::MAX / 4)?;
+        check_range("compaction_bytes", self.compaction_bytes, 128..=usize::MAX / 4)?;
         check_range("buffer_bytes", self.buffer_bytes, 64 << 10..=usize::MAX / 4)?;
         check_range("journal_bytes", self.journal_bytes as u64, 256 << 10..=4 << 30)?;
         check_range("max_record_bytes", self.max_record_bytes, 1..=512 << 20)?;
@@ -149,6 +212,7 @@ impl Config {
     pub(crate) fn check_write_bytes(&self, bytes: usize) -> Result<()> {
         let limits = [
             (self.max_write_bytes, "max_write_bytes"),
+            (self.share_of_cap(8).try_into().unwrap_or(usize::MAX), "max_bytes"),
             (self.journal_bytes / 2, "journal_bytes"),
             (self.buffer_bytes / 2, "buffer_bytes"),
         ];

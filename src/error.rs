@@ -1,5 +1,6 @@
 //! The one error type.
 
+use crate::Position;
 use std::{io, ops::Range, path::PathBuf, sync::Arc, time::Duration};
 
 /// The result of every fallible call in this crate.
@@ -28,6 +29,9 @@ pub enum Error {
     /// The disk has no room. Appends resume by themselves once it has.
     #[error("the disk is full: no room for {path}")]
     DiskFull { path: PathBuf },
+    /// The directory has reached its cap, and nothing may be dropped. Appends resume once records are deleted.
+    #[error("the log is full: max_bytes is {max_bytes}; delete records, or give topics a retention")]
+    LogFull { max_bytes: u64 },
     /// Another [`Log`](crate::Log), in this process or another, has the directory open.
     #[error("{path} is locked: it is open in {holder}")]
     Locked { path: PathBuf, holder: String },
@@ -40,6 +44,12 @@ pub enum Error {
     /// A later release wrote this log.
     #[error("{path} has format version {found}, and this release reads up to version {supported}; upgrade Skidway")]
     NewerFormat { path: PathBuf, found: u32, supported: u32 },
+    /// A topic's setting, or a stored batch, needs a codec that this build does not have.
+    #[error("{feature} compression is not compiled in: enable the `{feature}` feature of skidway")]
+    CodecMissing { feature: &'static str },
+    /// A compressed batch was refused before memory was taken for all of it.
+    #[error("the batch at byte {position} of {path} decompresses to more than {limit} bytes; raise max_write_bytes")]
+    BatchTooLarge { path: PathBuf, position: u64, limit: usize },
 
     /// A name or an id breaks the rules for its kind.
     #[error("{name:?} is not a valid {kind}: {reason}")]
@@ -72,6 +82,26 @@ pub enum Error {
     /// An [`expect_end`](crate::WriteBatch::expect_end) condition did not hold.
     #[error("conflict: {topic:?} partition {partition} ends at {actual}, not at the expected {expected}")]
     Conflict { topic: String, partition: u32, expected: u64, actual: u64 },
+    /// An [`expect_latest`](crate::WriteBatch::expect_latest) condition did not hold.
+    #[error(
+        "conflict: the latest record of key {key:?} in {topic:?} is at {actual:?}, not at the expected {expected:?}"
+    )]
+    KeyConflict { topic: String, key: String, expected: Option<Position>, actual: Option<Position> },
+    /// A compacted topic was given a record without a key.
+    #[error("topic {topic:?} is compacted, so each record needs a key")]
+    KeyRequired { topic: String },
+    /// A key was looked up in a topic that has no index of them.
+    #[error("topic {topic:?} cannot be searched by key: give it a key_index")]
+    NoKeyIndex { topic: String },
+    /// In a topic with a key index, a record was sent to a partition in which its key would not be looked for.
+    #[error("topic {topic:?} has a key index, so this key belongs in partition {expected}, not in {given}")]
+    WrongPartition { topic: String, expected: u32, given: u32 },
+    /// A topic with a key index gained partitions, or its index, while the write was being made. Make it again.
+    #[error("topic {topic:?} was changed while the write was being made, and its keys may have moved; try again")]
+    KeysMoved { topic: String },
+    /// Records cannot be deleted while their transaction is open.
+    #[error("an open transaction holds {topic:?} partition {partition} from offset {stable} on")]
+    HeldByTransaction { topic: String, partition: u32, stable: u64 },
     /// A record's key, value and headers together are over the limit.
     #[error("a record of {bytes} bytes is too large: max_record_bytes is {limit}")]
     RecordTooLarge { bytes: usize, limit: usize },

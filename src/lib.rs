@@ -28,6 +28,8 @@
 //! | write atomically, more than fits in memory | [`Transaction`] |
 //! | never write twice | [`Producer`], [`Record::id`] |
 //! | read in order, or one record | [`Reader`], [`Topic::get`] |
+//! | find records by key | [`Topic::latest`], [`Topic::history`] |
+//! | limit what is kept | [`TopicConfig`], [`Config::max_bytes`] |
 //! | share partitions among threads, and resume after a restart | [`Consumer`] |
 //! | process each record exactly once | [`WriteBatch::consume`], [`Transaction::consume`] |
 
@@ -46,13 +48,15 @@ mod sys;
 mod ticket;
 
 pub use api::{
-    IntoBytes, Log, OwnedRecord, PartitionInfo, Pending, Producer, Reader, Receipt, Record, RecordIter, RecordRef,
-    Records, Start, Topic, TopicInfo, Transaction, WriteBatch,
+    History, IntoBytes, Log, OwnedRecord, PartitionInfo, Pending, Producer, Reader, Receipt, Record, RecordIter,
+    RecordRef, Records, Start, Topic, TopicInfo, Transaction, WriteBatch,
 };
-pub use config::{Config, Durability};
-pub use engine::{Position, ProducerInfo, Recovery, TransactionInfo};
+pub use config::{Config, Durability, WhenFull};
+pub use engine::{MaintenanceFailure, ProducerInfo, Recovery, TransactionInfo};
 pub use error::{Error, Result};
 pub use format::{
+    Position,
+    codec::Compression,
     record::Headers,
     settings::{TopicConfig, TopicSettings},
 };

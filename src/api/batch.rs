@@ -40,6 +40,7 @@ pub struct WriteBatch {
     pub(crate) draft: Draft,
     records: usize,
     has_ids: bool,
+    made_at: u64,
 }
 
 /// What a commit did.
@@ -55,7 +56,12 @@ pub struct Receipt {
 
 impl WriteBatch {
     pub(super) fn new(log: Log, producer: Option<ProducerName>) -> Self {
-        Self { draft: Draft::new(log, producer, 940), records: 0, has_ids: false }
+        Self {
+            made_at: log.engine().topic_changes(),
+            draft: Draft::new(log, producer, 940),
+            records: 0,
+            has_ids: false,
+        }
     }
 
     /// Copies a record into the batch. It does not block. It fails, and spoils the batch, if the record or the batch
@@ -110,9 +116,9 @@ impl WriteBatch {
     /// because it is not reported until what caused it is durable.
     pub fn send(mut self) -> Result<Pending<Receipt>> {
         let (engine, mut positions) = (self.draft.log.engine().clone(), Vec::with_capacity(self.records));
-        let (has_records, has_ids) = (self.records > 0, self.has_ids);
+        let (has_records, has_ids, made_at) = (self.records > 0, self.has_ids, self.made_at);
         let (ticket, verdict) = self.draft.commit(|entry, topics, check| {
-            let write = Write { entry, topics, has_records, has_ids, within: None, patience: Patience::Wait };
+            let write = Write { entry, topics, has_records, has_ids, within: None, patience: Patience::Wait, made_at };
             engine.write(write, check, &mut |position| positions.push(position))
         })?;
         Ok(Pending::new(engine, ticket, Receipt { positions, already_written: verdict == Verdict::Skip }))

@@ -16,6 +16,11 @@ const FEW_TOPICS: usize = 8;
 pub(crate) trait Condition: Any + Send + Sync {
     fn record_in(&self, _entry: &mut EntryBuilder) {}
 
+    /// Does what it can of the check beforehand, outside the order's lock.
+    fn prepare(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Runs under the order's lock.
     fn check(&self, state: &State) -> Result<()>;
 
@@ -75,6 +80,7 @@ impl Draft {
         ) -> Result<Ticket>,
     ) -> Result<(Ticket, Verdict)> {
         self.check_unspoiled()?;
+        self.conditions.iter_mut().try_for_each(|condition| condition.prepare())?;
         self.progress.record_in(&mut self.entry)?;
         self.conditions.iter().for_each(|condition| condition.record_in(&mut self.entry));
         let mut verdict = Verdict::Store;

@@ -2,7 +2,7 @@
 
 use super::{Producer, Topic, Transaction, WriteBatch};
 use crate::{
-    Config, Error, ProducerInfo, Recovery, Result, TopicConfig, TransactionInfo,
+    Config, Error, MaintenanceFailure, ProducerInfo, Recovery, Result, TopicConfig, TransactionInfo,
     engine::{Engine, SharedTopic},
     sys::System,
 };
@@ -169,6 +169,18 @@ impl Log {
     /// log does this by itself as needed.
     pub fn checkpoint(&self) -> Result<()> {
         self.engine().checkpoint()
+    }
+
+    /// Applies retention and compaction now, to all that is written, and blocks until the space is free. The log does
+    /// both by itself, but leaves compaction until it is worth its cost. If a partition fails, the others are still
+    /// done, and then the first error is returned.
+    pub fn maintain(&self) -> Result<()> {
+        self.engine().maintain()
+    }
+
+    /// The partitions whose compaction or key index failed when it was last tried. Each is tried again in time.
+    pub fn maintenance_failures(&self) -> Result<Vec<MaintenanceFailure>> {
+        self.engine().maintenance_failures()
     }
 
     /// Aborts open transactions, syncs, checkpoints, stops the log's threads and unlocks the directory. Other handles

@@ -3,6 +3,7 @@
 mod batch;
 mod cursor;
 mod draft;
+mod keys;
 mod log;
 mod pending;
 mod producer;
@@ -17,6 +18,7 @@ pub(crate) use draft::{Condition, Draft};
 pub(crate) use records::{Origin, Part};
 
 pub use batch::{Receipt, WriteBatch};
+pub use keys::History;
 pub use log::Log;
 pub use pending::Pending;
 pub use producer::Producer;

@@ -2,6 +2,7 @@
 
 use super::Record;
 use crate::{
+    Position,
     format::record::{Headers, Located},
     partition::{Fetched, Partition},
 };
@@ -151,6 +152,11 @@ macro_rules! accessors {
         #[inline]
         pub fn offset(&self) -> u64 {
             self.located.offset
+        }
+
+        /// Its partition and offset.
+        pub fn position(&self) -> Position {
+            Position { partition: self.partition(), offset: self.offset() }
         }
 
         /// Milliseconds since 1970: what the record was given, or else the time of its append.

@@ -2,7 +2,7 @@
 
 use super::{Log, OwnedRecord, Pending, Reader, Record, Start};
 use crate::{
-    Isolation, Offsets, Position, Result, TopicConfig, TopicSettings,
+    Error, Isolation, Offsets, Position, Result, TopicConfig, TopicSettings,
     engine::{Engine, Patience, SharedTopic, Verdict, Write},
     format::{PartitionId, entry::EntryBuilder, murmur2},
     partition::{Fetched, Want},
@@ -135,7 +135,7 @@ impl Topic {
     /// As [`append_all`](Self::append_all), but returns before the records are durable, as [`send`](Self::send) does.
     pub fn send_all<'a>(&self, records: impl IntoIterator<Item = Record<'a>>) -> Result<Pending<Vec<Position>>> {
         let (records, config) = (records.into_iter(), &self.engine().config);
-        let expected = records.size_hint().0;
+        let (expected, made_at) = (records.size_hint().0, self.engine().topic_changes());
         let (mut entry, mut count, mut has_ids) = (EntryBuilder::with_capacity(0), 0, false);
         for record in records {
             if count == 0 {
@@ -145,18 +145,21 @@ impl Topic {
             (count, has_ids) = (count + 1, has_ids | record.id.is_some());
         }
         let mut positions = Vec::with_capacity(count);
-        let ticket = self.order(&mut entry, has_ids, Patience::Wait, &mut |position| positions.push(position))?;
+        let ticket =
+            self.order(&mut entry, has_ids, Patience::Wait, made_at, &mut |position| positions.push(position))?;
         Ok(Pending::new(self.engine().clone(), ticket, positions))
     }
 
     #[inline]
     fn order_one(&self, record: &Record, patience: Patience) -> Result<(Ticket, Position)> {
-        let config = &self.engine().config;
+        let (config, made_at) = (&self.engine().config, self.engine().topic_changes());
         let mut entry = EntryBuilder::with_capacity(record.size_hint().min(config.max_record_bytes));
         self.encode(record, &mut entry, config)?;
         let mut position = Position::default();
-        let ticket = self.order(&mut entry, record.id.is_some(), patience, &mut |placed| position = placed)?;
-        Ok((ticket, position))
+        match self.order(&mut entry, record.id.is_some(), patience, made_at, &mut |placed| position = placed) {
+            Err(Error::KeysMoved { .. }) => self.order_one(record, patience),
+            ordered => ordered.map(|ticket| (ticket, position)),
+        }
     }
 
     #[inline]
@@ -165,11 +168,12 @@ impl Topic {
         entry: &mut EntryBuilder,
         has_ids: bool,
         patience: Patience,
+        made_at: u64,
         placed: &mut impl FnMut(Position),
     ) -> Result<Ticket> {
         let (topics, has_records) = (slice::from_ref(&self.shared), !entry.is_empty());
         self.engine().write(
-            Write { entry, topics, has_records, has_ids, within: None, patience },
+            Write { entry, topics, has_records, has_ids, within: None, patience, made_at },
             |_| Ok(Verdict::Store),
             placed,
         )
@@ -184,6 +188,16 @@ impl Topic {
             .unwrap_or_else(|| self.choose_partition(record.key.as_deref(), record.value.as_deref(), partitions));
         if index >= partitions {
             return Err(self.shared.unknown_partition(index));
+        }
+        match record.key.as_deref() {
+            None if self.shared.needs_key() => return Err(Error::KeyRequired { topic: self.name().to_owned() }),
+            Some(key) if self.shared.has_key_index() && (record.partition.is_some() || self.partitioner.is_some()) => {
+                let expected = murmur2::partition_for(key, partitions);
+                if index != expected {
+                    return Err(Error::WrongPartition { topic: self.name().to_owned(), expected, given: index });
+                }
+            }
+            _ => {}
         }
         record.add_to(entry, PartitionId { topic: self.shared.id, index }, config)
     }
@@ -215,7 +229,7 @@ impl Topic {
             Ok(_) => {
                 Ok(fetched.records.first().map(|record| OwnedRecord::copy_of(&partition, fetched.bytes(), record)))
             }
-            Err(crate::Error::OffsetOutOfRange { end, .. }) if offset > end => Ok(None),
+            Err(Error::OffsetOutOfRange { end, .. }) if offset > end => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -224,6 +238,13 @@ impl Topic {
     pub fn offsets(&self, partition: u32) -> Result<Offsets> {
         self.engine().check_open()?;
         self.shared.partition(partition)?.offsets(&self.engine().store)
+    }
+
+    /// Deletes a partition's records below `offset`, and blocks until that is durable. Reading them is then
+    /// [`Error::OffsetOutOfRange`], and each file goes once all its records are deleted. It fails if the offset is
+    /// beyond the end, or beyond the first record of an open transaction.
+    pub fn delete_before(&self, partition: u32, offset: u64) -> Result<()> {
+        self.engine().delete_before(&self.shared.partition(partition)?, offset)
     }
 
     /// The topic's settings and the state of each partition.

@@ -74,7 +74,7 @@ impl Transaction {
     ) -> Result<()> {
         let handle = &self.handle;
         let stepped = self.draft.step(topic, |draft| {
-            let (engine, mut has_ids) = (draft.log.engine(), false);
+            let (engine, made_at, mut has_ids) = (draft.log.engine(), draft.log.engine().topic_changes(), false);
             let mut entry = EntryBuilder::with_capacity(256);
             entry.push(&Op::Within(handle.id));
             for record in records {
@@ -89,6 +89,7 @@ impl Transaction {
                 has_ids,
                 within: Some(handle.id),
                 patience: Patience::Wait,
+                made_at,
             };
             engine.write(write, |state| handle.check_alive(state, engine.host.now()).map(|()| Verdict::Store), placed)
         });

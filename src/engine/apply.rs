@@ -13,6 +13,7 @@ use crate::{
         settings::{TopicConfig, TopicSettings},
     },
     partition::Change,
+    sys::sync::Ordering,
 };
 use std::sync::Arc;
 
@@ -82,10 +83,14 @@ impl State {
                     settings,
                     partitions: Vec::new(),
                     remembered_ids: None,
+                    earlier_ends: Vec::new(),
                 });
             }
             Op::AlterTopic { topic, config } => self.alter_topic(topic, &config, change)?,
             Op::DeleteTopic(topic) => self.delete_topic(topic, change)?,
+            Op::DeleteBefore { partition, offset } => {
+                change.of(self.partition(partition).ok_or(UNKNOWN)?).delete_before(offset)
+            }
             Op::EndTransaction(transaction, outcome) => self.end_transaction(transaction, outcome, change),
             Op::TakeProducer(name) => {
                 self.last_epoch += 1;
@@ -97,7 +102,13 @@ impl State {
                 producer.last_sequence = sequence.or(producer.last_sequence);
                 producer.cursor = cursor.map(Vec::from).or(producer.cursor.take());
             }
-            Op::CommitOffsets { group, offsets } => self.offsets.commit(group, offsets),
+            Op::CommitOffsets { group, offsets } => {
+                let mut topics = offsets.iter().filter_map(|stored| self.topics.get(&stored.partition.topic));
+                if topics.any(|topic| !topic.settings.delete_when_committed_by().is_empty()) {
+                    change.store.retention_alarm.ring();
+                }
+                self.offsets.commit(group, offsets);
+            }
             Op::DeleteGroup(group) => self.offsets.delete_group(group),
             Op::RememberId { partition, offset, id } => {
                 let position = Position { partition: partition.index, offset };
@@ -115,12 +126,18 @@ impl State {
         let topic = self.topic_mut(id)?;
         let settings = topic.settings.changed(config);
         let added = settings.partitions().checked_sub(topic.settings.partitions()).ok_or(UNKNOWN)?;
+        let moves_keys = settings.key_index() && (added > 0 || !topic.settings.key_index());
+        change.store.ask_for_upkeep(&settings);
         topic.settings = Arc::new(settings);
         topic.partitions.iter().for_each(|partition| change.of(partition).reconfigure(topic.settings.clone()));
         topic.add_partitions(Vec::new(), None);
         topic.trim_window(change);
+        let shared = topic.shared.clone();
         self.partition_count += added as usize;
-        self.topic_watchers.note_change(&mut change.wakers);
+        let changes = self.topic_watchers.note_change(&mut change.wakers);
+        if moves_keys {
+            shared.keys_moved_at.store(changes, Ordering::Relaxed);
+        }
         Ok(())
     }
 

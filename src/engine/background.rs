@@ -16,7 +16,7 @@ use std::{
     task::{Poll, Waker},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Job {
     /// Syncs entries that nobody waits for.
     Sync,
@@ -29,21 +29,35 @@ pub(crate) enum Job {
     /// Moves tails into segments.
     WriteOut,
     Checkpoint,
+    /// Applies retention, and the cap on the directory.
+    Retain,
+    /// Compacts, and brings key indexes up to date.
+    Compact,
     /// Runs users' callbacks. Its thread starts with the first, and nothing else depends on it.
     Callbacks,
 }
 
 impl Job {
-    pub const ALL: [Self; 7] =
-        [Self::Sync, Self::Grow, Self::Expire, Self::Timers, Self::WriteOut, Self::Checkpoint, Self::Callbacks];
+    pub const ALL: [Self; 9] = [
+        Self::Sync,
+        Self::Grow,
+        Self::Expire,
+        Self::Timers,
+        Self::WriteOut,
+        Self::Checkpoint,
+        Self::Retain,
+        Self::Compact,
+        Self::Callbacks,
+    ];
 }
 
 /// Jobs that may block for long have a thread each, so that a stalled sync holds up no other kind of work.
-const THREADS: [(&str, &[Job]); 4] = [
+const THREADS: [(&str, &[Job]); 5] = [
     ("skidway-sync", &[Job::Sync]),
     ("skidway-tend", &[Job::Grow, Job::Expire, Job::Timers]),
     ("skidway-write", &[Job::WriteOut]),
-    ("skidway-ckpt", &[Job::Checkpoint]),
+    ("skidway-ckpt", &[Job::Checkpoint, Job::Retain]),
+    ("skidway-clean", &[Job::Compact]),
 ];
 
 #[derive(Default)]
@@ -66,6 +80,8 @@ impl Engine {
             Job::Timers => &self.background.timers,
             Job::WriteOut => &self.store.buffers.alarm,
             Job::Checkpoint => &self.background.checkpoint,
+            Job::Retain => &self.store.retention_alarm,
+            Job::Compact => &self.store.compaction_alarm,
             Job::Callbacks => &self.callbacks.alarm,
         }
     }
@@ -82,6 +98,8 @@ impl Engine {
             Job::Timers => self.timers_step(),
             Job::WriteOut => self.write_out_step(),
             Job::Checkpoint => self.checkpoint_step(),
+            Job::Retain => self.retain_step(),
+            Job::Compact => self.compact_step(),
             Job::Callbacks => self.callbacks_step(),
         });
         // A step has dealt with any other error: it has stopped the log, or arranged to try again.
@@ -126,7 +144,7 @@ impl Engine {
 
     pub(super) fn stop_threads(&self) {
         self.background.is_stopping.store(true, Ordering::SeqCst);
-        THREADS.iter().for_each(|(_, jobs)| self.alarm(jobs[0]).ring());
+        THREADS.iter().for_each(|(_, jobs)| self.alarm(jobs[0]).wake());
         let threads = std::mem::take(&mut *self.background.threads.lock());
         threads.into_iter().for_each(Thread::join);
     }
@@ -149,7 +167,9 @@ impl Engine {
         let mut writer = self.store.writer();
         // Once closed, the directory may belong to someone else.
         writer.check_open()?;
-        work(&mut writer).map_err(|error| match (writer.broken(), error) {
+        let outcome = work(&mut writer);
+        self.note_disk_use();
+        outcome.map_err(|error| match (writer.broken(), error) {
             (Some(cause), _) => self.journal.fail(cause),
             (None, error @ (Error::Io { .. } | Error::DiskFull { .. })) => {
                 self.obstructed(&error);

@@ -6,6 +6,7 @@ use crate::{
     Error, Result,
     format::checkpoint::{Checkpoint, JournalMark, StoredPartition, StoredTopic},
     partition::{Partition, SegmentWriter, Store, Unsynced},
+    sys::sync::Ordering::Relaxed,
 };
 use std::{mem, sync::Arc};
 
@@ -51,14 +52,7 @@ impl Engine {
         self.discard_deleted_topics()?;
         self.sync_segments(checkpointer)?;
 
-        let mut cut = self.cut_and_write_out(checkpointer, occasion)?;
-        if occasion == Occasion::Closing {
-            // No later checkpoint would leave these out and sync their removal.
-            self.journal.sync_all()?;
-            self.remove_dead_segments(&cut)?;
-            self.store.writer().rest(&self.store);
-            cut = self.cut_and_write_out(checkpointer, occasion)?;
-        }
+        let cut = self.cut_and_write_out(checkpointer, occasion)?;
         let bytes = cut.checkpoint.encode();
         checkpointer.directory.reserve(bytes.len()).inspect_err(|error| self.obstructed(error))?;
         checkpointer.directory.store(&bytes).map_err(|cause| self.journal.fail(cause))?;
@@ -67,8 +61,10 @@ impl Engine {
         if occasion == Occasion::Running {
             self.journal.release_before(cut.checkpoint.journal.position);
             self.clear_obstacle();
+            self.quota.checkpoint_bytes.store(bytes.len() as u64, Relaxed);
+            self.with_segment_writer(|writer| writer.settle(&self.store, cut.swaps))?;
             self.remove_dead_segments(&cut)?;
-            self.rest(bytes.len());
+            self.rest();
         }
         Ok(cut.checkpoint.journal)
     }
@@ -81,9 +77,11 @@ impl Engine {
             let journal = if closed { order.writer.closing_mark() } else { order.writer.mark() };
             let (end, ticket) = (order.writer.end(), order.writer.last_entry());
             order.state.space.cut(end);
+            let closed = closed && !writer.has_strays;
             let header = Checkpoint { number: checkpointer.number + 1, closed, journal, ..Checkpoint::default() };
             let mut cut = Cut::of(&order.state, &self.store, header);
             drop(order);
+            cut.swaps = writer.unsettled().0;
             cut.write_out(writer, &self.store, || self.journal.lock().wake_room_queue())?;
             checkpointer.unsynced = Some(writer.take_unsynced(&self.store));
             Ok((cut, ticket))
@@ -141,9 +139,8 @@ impl Engine {
     }
 
     /// After a checkpoint: if nothing was written during it, gives back the buffers that only a busy log needs.
-    fn rest(&self, checkpoint_bytes: usize) {
+    fn rest(&self) {
         let mut order = self.journal.lock();
-        order.state.space.checkpoint_bytes = checkpoint_bytes as u64;
         if self.store.buffers.used() == 0 {
             order.writer.free_memory();
             drop(order);
@@ -158,6 +155,8 @@ struct Cut {
     checkpoint: Checkpoint,
     /// In the order that the checkpoint lists them.
     partitions: Vec<Arc<Partition>>,
+    /// How many of compaction's swaps it adopts.
+    swaps: usize,
 }
 
 impl Cut {
@@ -166,7 +165,8 @@ impl Cut {
         let topics = state.all_topics().map(|topic| StoredTopic {
             id: topic.shared.id,
             name: topic.shared.name.to_string(),
-            settings: *topic.settings,
+            settings: (*topic.settings).clone(),
+            earlier_ends: topic.shared.earlier_ends(),
             partitions: topic.partitions.iter().map(|partition| partition.cut(store)).collect(),
             remembered_ids: topic.remembered_ids.as_ref().map(|partition| partition.cut(store)),
         });
@@ -179,7 +179,11 @@ impl Cut {
             groups: state.offsets.snapshot(),
             ..header
         };
-        Self { checkpoint, partitions: state.all_topics().flat_map(|topic| topic.all_partitions()).cloned().collect() }
+        Self {
+            checkpoint,
+            partitions: state.all_topics().flat_map(|topic| topic.all_partitions()).cloned().collect(),
+            swaps: 0,
+        }
     }
 
     /// `writer` has been held since before the cut, so afterwards the segments end exactly there.

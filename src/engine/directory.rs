@@ -37,6 +37,12 @@ pub(super) struct Found {
     copy: usize,
 }
 
+impl Found {
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
 impl Directory {
     /// Locks the directory, and makes a log in it if it has none. An existing log is not changed.
     pub fn open(system: &System, path: &Path, config: &Config) -> Result<(Self, Found)> {

@@ -25,9 +25,9 @@ pub(super) struct TopicWatchers {
 }
 
 impl TopicWatchers {
-    pub fn note_change(&self, wakers: &mut Vec<Waker>) {
-        self.changes.fetch_add(1, Ordering::Release);
+    pub fn note_change(&self, wakers: &mut Vec<Waker>) -> u64 {
         wakers.extend(self.wakers.values().cloned());
+        self.changes.fetch_add(1, Ordering::Release) + 1
     }
 }
 

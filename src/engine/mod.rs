@@ -1,6 +1,7 @@
 //! The engine: it orders and applies entries, checkpoints, recovers, and runs the background work.
 //!
-//! Lock order: the checkpointer, then the segment writer, then the order (the journal's lock), then one partition,
+//! Lock order: compaction, then the checkpointer, then the segment writer, then a key index,
+//! then the order (the journal's lock), then one partition,
 //! then the store's lists and caches. Neither the order nor a partition is held across a sync or the user's code.
 
 mod apply;
@@ -9,10 +10,14 @@ mod callbacks;
 mod checkpoint;
 mod dedup;
 mod directory;
+mod keys;
 mod layers;
+mod maintenance;
 mod offsets;
 mod producers;
+mod quota;
 mod recovery;
+mod retention;
 mod shutdown;
 mod space;
 mod state;
@@ -21,12 +26,13 @@ mod transactions;
 mod turn;
 mod write;
 
+pub use maintenance::MaintenanceFailure;
 pub use producers::ProducerInfo;
 pub use recovery::Recovery;
 pub use transactions::TransactionInfo;
-pub use write::Position;
 
 pub(crate) use background::Job;
+pub(crate) use keys::{Latest, Stay};
 pub(crate) use producers::{ProducerName, Progress};
 pub(crate) use state::{SharedTopic, State};
 pub(crate) use transactions::TransactionHandle;
@@ -34,7 +40,7 @@ pub(crate) use turn::Patience;
 pub(crate) use write::{Verdict, Write};
 
 use crate::{
-    Config, Error, Result,
+    Config, Error, Position, Result,
     journal::Journal,
     partition::Store,
     sys::{
@@ -57,6 +63,9 @@ pub(crate) struct Engine {
     background: background::Background,
     callbacks: callbacks::Callbacks,
     layers: layers::Layers,
+    maintenance: maintenance::Maintenance,
+    quota: quota::Quota,
+    topic_changes: Arc<AtomicU64>,
     /// Held for the whole of a close, and keeps its result for any other that is called.
     closing: Mutex<Option<Result<()>>>,
     is_closed: AtomicBool,
@@ -67,6 +76,12 @@ impl Engine {
     /// A number that tells one waiter from another.
     pub fn token(&self) -> u64 {
         self.next_token.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Counts the changes to topics. A write notes it before it chooses partitions.
+    #[inline]
+    pub fn topic_changes(&self) -> u64 {
+        self.topic_changes.load(Ordering::Acquire)
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! Opening a log. Its time follows the size of the journal and the number of segments, not the amount of data.
 
-use super::{Engine, Job, State, checkpoint::Checkpointer, directory::Directory};
+use super::{Engine, Job, State, checkpoint::Checkpointer, directory::Directory, quota::Quota};
 use crate::{
     Config, Durability, Error, Result,
     error::contain_panic,
@@ -40,7 +40,7 @@ pub struct Recovery {
 
 impl Engine {
     pub fn open(system: System, path: &Path, config: Config) -> Result<Arc<Self>> {
-        config.validate()?;
+        let config = config.resolve()?;
         let engine = Arc::new(contain_panic(|| Self::recover(system, path, config))?);
         if let Err(error) = engine.start_threads().and_then(|()| engine.finish_recovery()) {
             engine.journal.fail(error.clone());
@@ -70,14 +70,19 @@ impl Engine {
             ..Recovery::default()
         };
         let published = Arc::new(Reached::default());
-        let store = Store::new(system.disk, directory.topics(), published.clone(), &config);
+        let store = Store::new(system.clone(), directory.topics(), published.clone(), &config);
         if !report.clean {
             let swept = store.writer().sweep(&store, &found.checkpoint.topics)?;
             (report.segments_cut, report.segments_removed) = (swept.segments_cut, swept.segments_removed);
         }
         let (number, closed) = (found.checkpoint.number, found.checkpoint.closed);
+        let quota = Quota::new(found.len());
         let mut state = State::restore(found.checkpoint);
         state.space.cut(survey.start);
+        for topic in state.all_topics() {
+            store.footprint.add(topic.all_partitions().map(|partition| partition.footprint()).sum());
+            store.ask_for_upkeep(&topic.settings);
+        }
         report.entries_replayed = replay(&survey, &file, &mut state, &store)?;
         report.transactions_aborted = state.transactions.open_count() as u64;
 
@@ -87,6 +92,7 @@ impl Engine {
         let writer = Writer::resume(file, survey, &config, may_defer_sync)?;
         report.duration = system.host.now() - began;
         Ok(Self {
+            topic_changes: state.topic_watchers.changes.clone(),
             journal: Journal::new(writer, state, published, system.host.clone(), &config),
             checkpointer: Mutex::new(Some(Checkpointer::new(directory, number))),
             config,
@@ -97,6 +103,8 @@ impl Engine {
             background: Default::default(),
             callbacks: Default::default(),
             layers: Default::default(),
+            maintenance: Default::default(),
+            quota,
             closing: Default::default(),
             is_closed: Default::default(),
             next_token: Default::default(),

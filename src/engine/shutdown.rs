@@ -20,10 +20,15 @@ impl Engine {
         let synced = self.journal.sync_all();
         self.stop_threads();
 
+        let _compacting = self.maintenance.compacting.lock();
         let mut checkpointer = self.checkpointer.lock();
         let result = contain_panic(|| {
             synced?;
-            let mark = self.write_checkpoint(checkpointer.as_mut().ok_or(Error::Closed)?, Occasion::Closing)?;
+            let checkpointer = checkpointer.as_mut().ok_or(Error::Closed)?;
+            // The first may let files be removed, and the last makes that durable.
+            self.write_checkpoint(checkpointer, Occasion::Running)?;
+            self.store.put_key_indexes_away();
+            let mark = self.write_checkpoint(checkpointer, Occasion::Closing)?;
             self.journal.shrink(mark)
         });
         self.store.close();

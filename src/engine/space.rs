@@ -6,6 +6,7 @@ use crate::{
     Error, Result,
     format::JournalPosition,
     journal::{Order, Reserve, Usage},
+    sys::sync::Ordering::Relaxed,
 };
 use std::time::Duration;
 
@@ -22,9 +23,8 @@ pub(super) const RETRY_AFTER: Duration = Duration::from_millis(250);
 pub(super) struct Space {
     /// The journal's use is looked at again when it gets here.
     review_at: JournalPosition,
-    /// Where the latest checkpoint was begun, and how large the last one was.
+    /// Where the latest checkpoint was begun.
     pub cut_at: JournalPosition,
-    pub checkpoint_bytes: u64,
     /// The free space in the journal that a waiting write needs.
     wanted_bytes: u64,
     buffers_are_wanted: bool,
@@ -103,7 +103,8 @@ impl Engine {
         if growth_wanted(usage, 0) > 0 || order.writer.wants_paging() {
             self.alarm(Job::Grow).ring();
         }
-        let cost = self.store.partitions_with_tails() as u64 * BYTES_PER_PARTITION + 16 * space.checkpoint_bytes;
+        let cost = self.store.partitions_with_tails() as u64 * BYTES_PER_PARTITION
+            + 16 * self.quota.checkpoint_bytes.load(Relaxed);
         if usage.end.0 - space.cut_at.0 >= (CHECKPOINT_AFTER_BYTES + cost).min(self.config.journal_bytes as u64 / 2) {
             self.alarm(Job::Checkpoint).ring();
         } else {
@@ -117,7 +118,16 @@ impl Engine {
         let (usage, wanted) = (order.writer.usage(), std::mem::take(&mut order.state.space.wanted_bytes));
         drop(order);
         let bytes = growth_wanted(usage, wanted).min(GROWTH_STEP_BYTES);
-        if bytes > 0 {
+        // It leaves the tails their room, and takes no more than a quarter of a small disk unless a write needs that.
+        let spare = self
+            .spare_disk_bytes()
+            .map_or(u64::MAX, |spare| spare.saturating_sub(self.store.buffers.owed_disk_bytes()));
+        let bytes_fit =
+            bytes + usage.slot_bytes <= spare && (wanted > usage.file_bytes / 2 || usage.file_bytes < spare / 3);
+        if bytes > 0 && !bytes_fit {
+            self.alarm(Job::Checkpoint).ring();
+        } else if bytes > 0 {
+            self.forget_disk();
             // If the journal cannot grow, a checkpoint is the other way to make room in it.
             self.journal.grow(bytes.div_ceil(usage.slot_bytes) as u16).inspect_err(|error| self.obstructed(error))?;
             self.alarm(Job::Grow).ring();
@@ -153,6 +163,7 @@ impl Engine {
         let mut order = self.journal.lock();
         order.state.space.obstacle = Some(cause.clone());
         order.wake_room_queue();
+        self.forget_disk();
         self.alarm(Job::Checkpoint).set(self.host.now() + RETRY_AFTER);
     }
 

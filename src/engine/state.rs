@@ -1,16 +1,19 @@
 //! Everything that entries change. It lives under the order's lock, and is ahead of what is published.
 
-use super::{dedup::IdWindow, layers::TopicWatchers, offsets::OffsetTable, space::Space, transactions::Transactions};
+use super::{
+    Stay, dedup::IdWindow, layers::TopicWatchers, offsets::OffsetTable, space::Space, transactions::Transactions,
+};
 use crate::{
     Error, Result,
     format::{
         Map, PartitionId, TopicId,
         checkpoint::{Checkpoint, StoredPartition, StoredProducer, StoredTopic},
+        murmur2,
         settings::{TopicConfig, TopicSettings},
     },
     journal::Ordered,
     partition::Partition,
-    sys::sync::{AtomicBool, AtomicU32, Mutex, Ordering, RwLock},
+    sys::sync::{AtomicBool, AtomicU32, AtomicU64, Mutex, Ordering, RwLock},
 };
 use std::{collections::BTreeMap, sync::Arc, task::Waker};
 
@@ -49,11 +52,21 @@ pub(super) struct TopicState {
 pub(crate) struct SharedTopic {
     pub id: TopicId,
     pub name: Arc<str>,
-    partitions: RwLock<Vec<Arc<Partition>>>,
+    layout: RwLock<Layout>,
     partition_count: AtomicU32,
     next_in_turn: AtomicU32,
     is_deleted: AtomicBool,
+    needs_key: AtomicBool,
+    has_key_index: AtomicBool,
+    /// The count of changes to topics as of the last one that bears on where its keys must go.
+    pub(super) keys_moved_at: AtomicU64,
     pub(super) loading_window: Mutex<()>,
+}
+
+struct Layout {
+    partitions: Vec<Arc<Partition>>,
+    /// See [`StoredTopic::earlier_ends`].
+    earlier_ends: Vec<Vec<u64>>,
 }
 
 impl SharedTopic {
@@ -64,7 +77,7 @@ impl SharedTopic {
 
     #[inline]
     pub fn partition(&self, index: u32) -> Result<Arc<Partition>> {
-        let found = self.partitions.read().get(index as usize).cloned();
+        let found = self.layout.read().partitions.get(index as usize).cloned();
         found.ok_or_else(|| self.unknown_partition(index))
     }
 
@@ -85,6 +98,43 @@ impl SharedTopic {
         if self.is_deleted.load(Ordering::Relaxed) { Err(self.deleted()) } else { Ok(()) }
     }
 
+    /// Fails if a write whose partitions were chosen at this count of changes to topics may no longer be ordered.
+    #[inline]
+    pub(super) fn check_unchanged_since(&self, made_at: u64) -> Result<()> {
+        self.check_exists()?;
+        if self.keys_moved_at.load(Ordering::Relaxed) > made_at {
+            Err(Error::KeysMoved { topic: self.name.to_string() })
+        } else {
+            Ok(())
+        }
+    }
+
+    #[inline]
+    pub fn needs_key(&self) -> bool {
+        self.needs_key.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn has_key_index(&self) -> bool {
+        self.has_key_index.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn earlier_ends(&self) -> Vec<Vec<u64>> {
+        self.layout.read().earlier_ends.clone()
+    }
+
+    /// Oldest first.
+    pub(super) fn stays(&self, key: &[u8]) -> Vec<Stay> {
+        let Layout { partitions, earlier_ends } = &*self.layout.read();
+        let stay = |era: usize| {
+            let ends = earlier_ends.get(era);
+            let index = murmur2::partition_for(key, ends.map_or(partitions.len(), Vec::len) as u32) as usize;
+            let start = era.checked_sub(1).and_then(|before| earlier_ends[before].get(index)).copied().unwrap_or(0);
+            Stay { partition: partitions[index].clone(), offsets: start..ends.map_or(u64::MAX, |ends| ends[index]) }
+        };
+        (0..=earlier_ends.len()).map(stay).collect()
+    }
+
     pub(super) fn mark_deleted(&self) {
         self.is_deleted.store(true, Ordering::Relaxed);
     }
@@ -100,7 +150,10 @@ impl TopicState {
         let shared = Arc::new(SharedTopic {
             id: stored.id,
             name: stored.name.into(),
-            partitions: RwLock::default(),
+            layout: RwLock::new(Layout { partitions: Vec::new(), earlier_ends: stored.earlier_ends }),
+            needs_key: AtomicBool::new(false),
+            has_key_index: AtomicBool::new(false),
+            keys_moved_at: AtomicU64::new(0),
             partition_count: AtomicU32::new(0),
             next_in_turn: AtomicU32::new(0),
             is_deleted: AtomicBool::new(false),
@@ -112,12 +165,16 @@ impl TopicState {
         topic
     }
 
-    /// Adds the partitions that the settings call for. Those beyond the stored ones start empty.
+    /// Brings the topic in line with its settings, adding the partitions that they call for.
+    /// Those beyond the stored ones start empty.
     pub fn add_partitions(&mut self, stored: Vec<StoredPartition>, stored_ids: Option<StoredPartition>) {
         let SharedTopic { id: topic, ref name, .. } = *self.shared;
         let new = |index, settings, stored| {
             Arc::new(Partition::new(PartitionId { topic, index }, name.clone(), settings, stored))
         };
+        let keys_move =
+            self.settings.key_index() && (1..self.settings.partitions() as usize).contains(&self.partitions.len());
+        let ends = keys_move.then(|| self.partitions.iter().map(|partition| partition.provisional_end()).collect());
         let mut stored = stored.into_iter();
         let indexes = self.partitions.len() as u32..self.settings.partitions();
         self.partitions
@@ -127,7 +184,12 @@ impl TopicState {
             self.remembered_ids =
                 Some(new(PartitionId::REMEMBERED_IDS, settings.into(), stored_ids.unwrap_or_default()));
         }
-        self.shared.partitions.write().clone_from(&self.partitions);
+        let mut layout = self.shared.layout.write();
+        layout.partitions.clone_from(&self.partitions);
+        layout.earlier_ends.extend(ends);
+        drop(layout);
+        self.shared.needs_key.store(self.settings.compact(), Ordering::Relaxed);
+        self.shared.has_key_index.store(self.settings.key_index(), Ordering::Relaxed);
         self.shared.partition_count.store(self.settings.partitions(), Ordering::Release);
     }
 

@@ -1,6 +1,6 @@
 //! Creating, changing and deleting topics.
 
-use super::{Engine, Patience, SharedTopic, State};
+use super::{Engine, Patience, SharedTopic, State, state::TopicState};
 use crate::{
     Error, Result,
     format::{
@@ -23,7 +23,7 @@ impl Engine {
     }
 
     pub fn settings(&self, topic: &SharedTopic) -> Result<TopicSettings> {
-        self.inspect(|state| Ok(*state.topic(topic)?.settings))
+        self.inspect(|state| Ok((*state.topic(topic)?.settings).clone()))
     }
 
     pub fn ensure_topic(&self, name: &str, config: &TopicConfig) -> Result<Arc<SharedTopic>> {
@@ -63,14 +63,26 @@ impl Engine {
     pub fn alter_topic(&self, topic: &SharedTopic, config: &TopicConfig) -> Result<()> {
         config.validate()?;
         self.control(&Op::AlterTopic { topic: topic.id, config: config.clone() }, |state| {
-            let settings = &state.topic(topic)?.settings;
+            let TopicState { settings, partitions, .. } = state.topic(topic)?;
+            let has_records =
+                || partitions.iter().any(|partition| partition.provisional_end() > partition.provisional_start());
+            if settings.changed(config).key_index() && !settings.key_index() && partitions.len() > 1 && has_records() {
+                let reason = format!("the records of {:?} may be in other partitions than their keys'", topic.name);
+                return Err(Error::InvalidSetting { setting: "key_index", reason });
+            }
             let (had, wanted) = (settings.partitions(), settings.changed(config).partitions());
             let reason = format!("topic {:?} has {had}, and partitions can be added but not removed", topic.name);
             self.check_room_for(
                 state,
                 wanted.checked_sub(had).ok_or(Error::InvalidSetting { setting: "partitions", reason })?,
             )
-        })
+        })?;
+        if config.turns_key_index_off() {
+            (0..topic.partition_count())
+                .flat_map(|index| topic.partition(index))
+                .for_each(|partition| partition.discard_keys(&self.store));
+        }
+        Ok(())
     }
 
     pub fn delete_topic(&self, name: &str) -> Result<()> {

@@ -210,7 +210,15 @@ impl Engine {
         }
         drop(order);
         entry.push(&Op::EndTransaction(handle.id, Outcome::Commit));
-        let write = Write { entry, topics, has_records: false, has_ids: false, within: None, patience: Patience::Wait };
+        let write = Write {
+            entry,
+            topics,
+            has_records: false,
+            has_ids: false,
+            within: None,
+            patience: Patience::Wait,
+            made_at: u64::MAX,
+        };
         self.write(write, |state| handle.check_alive(state, self.host.now()).and_then(|()| check(state)), &mut |_| {})
     }
 

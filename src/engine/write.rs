@@ -1,6 +1,6 @@
 //! Writes of records.
 
-use super::{Engine, Patience, SharedTopic, State};
+use super::{Engine, Patience, Position, SharedTopic, State};
 use crate::{
     Result,
     format::{
@@ -12,15 +12,6 @@ use crate::{
 };
 use std::sync::Arc;
 
-/// Where a record is in its topic.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Position {
-    /// The partition, counted from 0.
-    pub partition: u32,
-    /// The offset in that partition.
-    pub offset: u64,
-}
-
 pub(crate) struct Write<'a> {
     pub entry: &'a mut EntryBuilder,
     /// Every topic that it appends to or depends on.
@@ -31,6 +22,8 @@ pub(crate) struct Write<'a> {
     /// The transaction that its records belong to.
     pub within: Option<TransactionId>,
     pub patience: Patience,
+    /// The count of [changes to topics](Engine::topic_changes) from before its partitions were chosen.
+    pub made_at: u64,
 }
 
 /// What a write's conditions say, if they do not refuse it.
@@ -46,7 +39,7 @@ impl Engine {
     pub fn order(&self, op: &Op, check: impl FnOnce(&State) -> Result<()>) -> Result<Ticket> {
         let entry = &mut EntryBuilder::of(op);
         self.config.check_write_bytes(entry.len())?;
-        let frees_space = matches!(op, Op::DeleteTopic(_));
+        let frees_space = matches!(op, Op::DeleteTopic(_) | Op::DeleteBefore { .. });
         let turn = self.turn(entry.len(), if frees_space { Reserve::Rescue } else { Reserve::Use }, Patience::Wait)?;
         match check(turn.state()) {
             Ok(()) => turn.commit(entry, &mut |_| {}),
@@ -73,8 +66,14 @@ impl Engine {
             write.topics.iter().try_for_each(|topic| self.load_window(topic))?;
         }
         let reserve = if write.has_records { Reserve::Keep } else { Reserve::Use };
+        let _held = write.has_records.then(|| self.hold_disk_room(&write)).transpose()?;
         let turn = self.turn(write.entry.len(), reserve, write.patience)?;
-        match write.topics.iter().try_for_each(|topic| topic.check_exists()).and_then(|()| check(turn.state())) {
+        match write
+            .topics
+            .iter()
+            .try_for_each(|topic| topic.check_unchanged_since(write.made_at))
+            .and_then(|()| check(turn.state()))
+        {
             Err(refusal) => Err(turn.refuse(refusal)),
             Ok(verdict) if verdict == Verdict::Skip || write.entry.is_empty() => Ok(turn.pass()),
             Ok(_) if write.has_ids => self.commit_without_repeats(turn, write, placed),

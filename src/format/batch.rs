@@ -1,7 +1,9 @@
 //! Kafka's v2 record batch, which is all that a segment holds.
 
 use super::{
-    DecodeError, Decoded, ProducerId, checksum, ensure,
+    DecodeError, Decoded, ProducerId, checksum,
+    codec::Compression,
+    ensure,
     record::{self, Base},
     wire::{Cursor, Put},
 };
@@ -49,12 +51,14 @@ pub(crate) struct Batch<'a> {
     pub summary: Summary,
     pub leader_epoch: u32,
     pub checksum: u32,
+    pub codec: Compression,
+    /// As they are stored.
     pub records: &'a [u8],
 }
 
 impl<'a> Batch<'a> {
-    /// Appends a batch of `records` to `out`.
-    pub fn encode(summary: Summary, records: &[u8], out: &'a mut Vec<u8>) -> Self {
+    /// Appends a batch of `records` to `out`. They are left uncompressed if that is no larger.
+    pub fn encode(summary: Summary, records: &[u8], codec: Compression, out: &'a mut Vec<u8>) -> Self {
         let (attributes, producer, sequence) = match summary.kind {
             Kind::Plain => (0, None, -1),
             Kind::Transactional(producer) => (TRANSACTIONAL, Some(producer), 0),
@@ -62,22 +66,32 @@ impl<'a> Batch<'a> {
         };
         let (producer, producer_epoch) = producer.map_or((-1, -1), |producer| (producer.0 as i64, 0));
         let start = out.len();
-        out.put(&summary.base.offset.to_be_bytes());
-        out.put(&((HEADER_BYTES - PREFIX_BYTES + records.len()) as u32).to_be_bytes());
-        out.put(&[0, 0, 0, 0, MAGIC, 0, 0, 0, 0]); // The leader epoch, the magic, and room for the checksum.
-        out.put(&u16::to_be_bytes(attributes));
-        out.put(&((summary.end_offset - 1 - summary.base.offset) as u32).to_be_bytes());
-        out.put(&summary.base.timestamp.to_be_bytes());
-        out.put(&summary.max_timestamp.to_be_bytes());
-        out.put(&i64::to_be_bytes(producer));
-        out.put(&i16::to_be_bytes(producer_epoch));
-        out.put(&i32::to_be_bytes(sequence));
-        out.put(&summary.count.to_be_bytes());
-        out.put(records);
+        out.put(&[0; HEADER_BYTES]);
+        let may_compress = codec != Compression::None && attributes & CONTROL == 0;
+        let shrinks =
+            may_compress && codec.compress(records, out).is_ok() && out.len() < start + HEADER_BYTES + records.len();
+        let codec = if shrinks { codec } else { Compression::None };
+        if !shrinks {
+            out.truncate(start + HEADER_BYTES);
+            out.put(records);
+        }
+        let length = (out.len() - start - PREFIX_BYTES) as u32;
+        let mut header = &mut out[start..];
+        header.put(&summary.base.offset.to_be_bytes());
+        header.put(&length.to_be_bytes());
+        header.put(&[0, 0, 0, 0, MAGIC, 0, 0, 0, 0]); // The leader epoch, the magic, and room for the checksum.
+        header.put(&u16::to_be_bytes(attributes | codec as u16));
+        header.put(&((summary.end_offset - 1 - summary.base.offset) as u32).to_be_bytes());
+        header.put(&summary.base.timestamp.to_be_bytes());
+        header.put(&summary.max_timestamp.to_be_bytes());
+        header.put(&i64::to_be_bytes(producer));
+        header.put(&i16::to_be_bytes(producer_epoch));
+        header.put(&i32::to_be_bytes(sequence));
+        header.put(&summary.count.to_be_bytes());
         let bytes = &mut out[start..];
         let checksum = checksum(&bytes[CHECKED_FROM..]);
         bytes[CHECKED_FROM - 4..CHECKED_FROM].copy_from_slice(&checksum.to_be_bytes());
-        Self { summary, leader_epoch: 0, checksum, records: &bytes[HEADER_BYTES..] }
+        Self { summary, leader_epoch: 0, checksum, codec, records: &bytes[HEADER_BYTES..] }
     }
 
     /// The length that the batch at the front of `bytes` claims. Nothing is checked yet.
@@ -103,8 +117,11 @@ impl<'a> Batch<'a> {
         let (producer, _producer_epoch, _sequence) = (ProducerId(cursor.u64()?), cursor.u16()?, cursor.u32()?);
         let (count, records) = (cursor.u32()?, cursor.rest());
         ensure(base_offset <= i64::MAX as u64 && last_delta <= i32::MAX as u32, "a negative offset")?;
-        ensure(attributes & CODEC_MASK == 0, "a compressed batch")?;
+        let codec =
+            Compression::from_id((attributes & CODEC_MASK).into()).ok_or(DecodeError::Malformed("an unknown codec"))?;
 
+        // A batch that compaction has emptied may still name a codec.
+        let codec = if records.is_empty() { Compression::None } else { codec };
         let timestamp_is_shared = attributes & LOG_APPEND_TIME != 0;
         let timestamp = if timestamp_is_shared { max_timestamp } else { base_timestamp };
         let base = Base { offset: base_offset, timestamp, timestamp_is_shared };
@@ -116,7 +133,18 @@ impl<'a> Batch<'a> {
             Kind::Plain
         };
         let summary = Summary { base, end_offset: base_offset + u64::from(last_delta) + 1, max_timestamp, count, kind };
-        Ok(Self { summary, leader_epoch, checksum: stored, records })
+        Ok(Self { summary, leader_epoch, checksum: stored, codec, records })
+    }
+
+    /// Its records, decompressed into `scratch` if they need that.
+    pub fn plain_records<'b>(&self, limit: usize, scratch: &'b mut Vec<u8>) -> Decoded<&'b [u8]>
+    where
+        'a: 'b,
+    {
+        if self.codec == Compression::None {
+            return Ok(self.records);
+        }
+        self.codec.decompress(self.records, limit, scratch).map(|()| &scratch[..])
     }
 
     pub fn len(&self) -> usize {

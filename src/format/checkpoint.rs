@@ -42,6 +42,8 @@ pub(crate) struct StoredTopic {
     pub settings: TopicSettings,
     pub partitions: Vec<StoredPartition>,
     pub remembered_ids: Option<StoredPartition>,
+    /// For each time that it gained partitions while it had a key index, where those that it had then ended.
+    pub earlier_ends: Vec<Vec<u64>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,13 +55,36 @@ pub(crate) struct StoredPartition {
     pub open: Vec<OpenRun>,
     /// Only those that span segments. The others can be found again from their one segment.
     pub aborted: Vec<AbortedRange>,
+    pub cleaning: Cleaning,
+}
+
+/// How far compaction has come.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Cleaning {
+    /// Below this offset no key has two records.
+    pub until: u64,
+    /// Tombstones below this offset have had their grace period.
+    pub expired_until: u64,
+    /// The grace periods that are running, oldest first.
+    pub tombstones: Vec<Tombstones>,
+}
+
+/// The tombstones below an offset that one pass was the first to clean, and when it did.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Tombstones {
+    pub until: u64,
+    pub cleaned_ms: i64,
 }
 
 /// A segment file as far as it is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Segment {
     pub base_offset: u64,
+    /// Rises each time compaction writes a segment with this base offset. Only version 0 is ever appended to.
+    pub version: u32,
     pub end: Extent,
+    /// The disk space for its index, and for its share of a key index.
+    pub index_bytes: u64,
     pub max_timestamp: i64,
     /// By the log's own clock, not by the records' timestamps.
     pub first_append_ms: i64,
@@ -157,16 +182,24 @@ impl StoredTopic {
     fn encode(&self, out: &mut Vec<u8>) {
         out.put_varint(self.id.0);
         out.put_bytes(self.name.as_bytes());
-        TopicConfig::from(self.settings).encode(out);
+        TopicConfig::from(&self.settings).encode(out);
         self.partitions.iter().for_each(|partition| partition.encode(out));
         out.put_optional(self.remembered_ids.as_ref(), |out, partition| partition.encode(out));
+        out.put_list(&self.earlier_ends, |out, ends| out.put_list(ends, |out, &end| out.put_varint(end)));
     }
 
     fn decode(body: &mut Cursor) -> Decoded<Self> {
         let (id, name) = (TopicId(body.quantity()?), body.text()?.to_owned());
         let settings = TopicSettings::new(&TopicConfig::decode(body)?);
         let partitions = (0..settings.partitions()).map(|_| StoredPartition::decode(body)).collect::<Decoded<_>>()?;
-        Ok(Self { id, name, settings, partitions, remembered_ids: body.optional(StoredPartition::decode)? })
+        let (remembered_ids, earlier_ends) =
+            (body.optional(StoredPartition::decode)?, body.list(|ends| ends.list(Cursor::quantity))?);
+        let counts = 1..settings.partitions() as usize;
+        ensure(
+            earlier_ends.iter().all(|ends| counts.contains(&ends.len())),
+            "an impossible earlier number of partitions",
+        )?;
+        Ok(Self { id, name, settings, partitions, remembered_ids, earlier_ends })
     }
 }
 
@@ -174,7 +207,7 @@ impl StoredPartition {
     fn encode(&self, out: &mut Vec<u8>) {
         put_varints(out, [self.start, self.end]);
         out.put_list(&self.segments, |out, segment| {
-            out.put_varint(segment.base_offset);
+            put_varints(out, [segment.base_offset, segment.version.into(), segment.index_bytes]);
             segment.end.encode(out);
             for time in [segment.max_timestamp, segment.first_append_ms, segment.last_append_ms] {
                 out.put_zigzag(time);
@@ -182,6 +215,11 @@ impl StoredPartition {
         });
         out.put_list(&self.open, |out, run| put_varints(out, [run.transaction.0, run.producer.0, run.first_offset]));
         out.put_list(&self.aborted, |out, range| range.encode(out));
+        put_varints(out, [self.cleaning.until, self.cleaning.expired_until]);
+        out.put_list(&self.cleaning.tombstones, |out, tombstones| {
+            out.put_varint(tombstones.until);
+            out.put_zigzag(tombstones.cleaned_ms);
+        });
     }
 
     fn decode(body: &mut Cursor) -> Decoded<Self> {
@@ -191,6 +229,8 @@ impl StoredPartition {
             segments: body.list(|body| {
                 Ok(Segment {
                     base_offset: body.quantity()?,
+                    version: body.narrow()?,
+                    index_bytes: body.quantity()?,
                     end: Extent::decode(body)?,
                     max_timestamp: body.zigzag()?,
                     first_append_ms: body.zigzag()?,
@@ -202,6 +242,11 @@ impl StoredPartition {
                 Ok(OpenRun { transaction, producer, first_offset: body.quantity()? })
             })?,
             aborted: body.list(AbortedRange::decode)?,
+            cleaning: Cleaning {
+                until: body.quantity()?,
+                expired_until: body.quantity()?,
+                tombstones: body.list(|body| Ok(Tombstones { until: body.quantity()?, cleaned_ms: body.zigzag()? }))?,
+            },
         };
         let first = partition.segments.first().map_or(partition.end, |segment| segment.base_offset);
         let last = partition.segments.iter().try_fold(first, |next, segment| {

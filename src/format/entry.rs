@@ -27,6 +27,7 @@ const PROGRESS: u8 = 12;
 const REMEMBER_ID: u8 = 13;
 const COMMIT_OFFSETS: u8 = 14;
 const DELETE_GROUP: u8 = 15;
+const DELETE_BEFORE: u8 = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Op<'a> {
@@ -42,6 +43,11 @@ pub(crate) enum Op<'a> {
         config: TopicConfig,
     },
     DeleteTopic(TopicId),
+    /// Moves a partition's start up.
+    DeleteBefore {
+        partition: PartitionId,
+        offset: u64,
+    },
     /// The entry's later appends belong to this transaction.
     Within(TransactionId),
     EndTransaction(TransactionId, Outcome),
@@ -107,12 +113,13 @@ pub(crate) struct EntryBuilder {
     bytes: Vec<u8>,
     /// The partition of the last operation if that was an append, and where its records start.
     appending: Option<(PartitionId, usize)>,
+    appends: u32,
 }
 
 impl EntryBuilder {
     #[inline]
     pub fn with_capacity(bytes: usize) -> Self {
-        let mut builder = Self { bytes: Vec::with_capacity(HEADER_BYTES + 64 + bytes), appending: None };
+        let mut builder = Self { bytes: Vec::with_capacity(HEADER_BYTES + 64 + bytes), appending: None, appends: 0 };
         builder.bytes.put(&[0; HEADER_BYTES]);
         builder
     }
@@ -130,6 +137,12 @@ impl EntryBuilder {
 
     pub fn is_empty(&self) -> bool {
         self.bytes.len() == HEADER_BYTES
+    }
+
+    /// At least as many as the partitions that it appends to.
+    #[inline]
+    pub fn appends(&self) -> u32 {
+        self.appends
     }
 
     pub fn reserve(&mut self, more: usize) {
@@ -165,6 +178,7 @@ impl EntryBuilder {
     fn append_to(&mut self, partition: PartitionId) {
         if self.appending.is_none_or(|(current, _)| current != partition) {
             self.end_append();
+            self.appends += 1;
             self.bytes.put_u8(TARGET);
             put_partition(&mut self.bytes, partition);
             self.bytes.put(&[0; 4]);
@@ -197,6 +211,10 @@ impl EntryBuilder {
                 config.encode(out);
             }
             Op::DeleteTopic(topic) => tagged(out, DELETE_TOPIC).put_varint(topic.0),
+            Op::DeleteBefore { partition, offset } => {
+                put_partition(tagged(out, DELETE_BEFORE), *partition);
+                out.put_varint(*offset);
+            }
             Op::Within(transaction) => tagged(out, WITHIN).put_varint(transaction.0),
             Op::EndTransaction(transaction, outcome) => {
                 tagged(out, END_TRANSACTION).put_varint(transaction.0);
@@ -293,6 +311,7 @@ fn control_op<'a>(tag: u8, cursor: &mut Cursor<'a>) -> Decoded<Op<'a>> {
         CREATE_TOPIC => Op::CreateTopic { name: cursor.text()?, config: TopicConfig::decode(cursor)? },
         ALTER_TOPIC => Op::AlterTopic { topic: TopicId(cursor.varint()?), config: TopicConfig::decode(cursor)? },
         DELETE_TOPIC => Op::DeleteTopic(TopicId(cursor.varint()?)),
+        DELETE_BEFORE => Op::DeleteBefore { partition: partition(cursor)?, offset: cursor.quantity()? },
         WITHIN => Op::Within(TransactionId(cursor.quantity()?)),
         END_TRANSACTION => {
             let transaction = TransactionId(cursor.quantity()?);

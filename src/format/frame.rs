@@ -12,6 +12,7 @@ pub(crate) const ALIGNMENT: usize = 8;
 const MAGIC: &[u8; 8] = b"SKIDWAYJ";
 const ENDS_BLOCK: u16 = 1;
 const OPENS_GENERATION: u16 = 2;
+const ENDS_SLOT: u16 = 4;
 
 /// What is fixed when a journal is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +57,7 @@ impl Geometry {
     #[inline]
     pub fn next_position(self, frame: &Frame) -> JournalPosition {
         let step = if frame.ends_block { BLOCK_BYTES } else { ALIGNMENT } as u64;
+        let step = if frame.ends_slot { self.slot_bytes } else { step };
         let end =
             JournalPosition((frame.position.0 + (HEADER_BYTES + frame.payload_len) as u64 + step - 1) & !(step - 1));
         let left = self.left_in_slot(end);
@@ -76,6 +78,8 @@ pub(crate) struct Frame {
     pub slots: u16,
     /// The next frame starts a new block, so that writing it cannot tear this one once synced.
     pub ends_block: bool,
+    /// The next frame starts a new slot, and the rest of this one is zeros.
+    pub ends_slot: bool,
     /// The first frame of its generation. An entry that earlier frames left unfinished is void.
     pub opens_generation: bool,
 }
@@ -84,7 +88,9 @@ impl Frame {
     /// Fills in the header at the front of `bytes`, which the payload already follows.
     #[inline]
     pub fn write(&self, bytes: &mut [u8], salt: u32) {
-        let flags = u16::from(self.ends_block) * ENDS_BLOCK + u16::from(self.opens_generation) * OPENS_GENERATION;
+        let flags = u16::from(self.ends_block) * ENDS_BLOCK
+            + u16::from(self.opens_generation) * OPENS_GENERATION
+            + u16::from(self.ends_slot) * ENDS_SLOT;
         let mut header = &mut bytes[4..HEADER_BYTES];
         header.put(&(self.payload_len as u32).to_be_bytes());
         header.put(&self.position.0.to_be_bytes());
@@ -111,7 +117,16 @@ impl Frame {
         let (generation, slots, flags) = (cursor.u32().ok()?, cursor.u16().ok()?, cursor.u16().ok()?);
         let payload = cursor.take(payload_len).ok()?;
         let (ends_block, opens_generation) = (flags & ENDS_BLOCK != 0, flags & OPENS_GENERATION != 0);
-        let frame = Self { position, payload_len, synced, generation, slots, ends_block, opens_generation };
+        let frame = Self {
+            position,
+            payload_len,
+            synced,
+            generation,
+            slots,
+            ends_block,
+            ends_slot: flags & ENDS_SLOT != 0,
+            opens_generation,
+        };
         (generation > 0 && checksum(&bytes[4..HEADER_BYTES + payload_len]) ^ salt == sum).then_some((frame, payload))
     }
 }

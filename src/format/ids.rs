@@ -30,3 +30,12 @@ impl ProducerId {
     /// Far above those that a broker hands out from 0, so that our segments can be loaded into one.
     pub const FIRST: Self = Self(1 << 62);
 }
+
+/// Where a record is in its topic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position {
+    /// The partition, counted from 0.
+    pub partition: u32,
+    /// The offset in that partition.
+    pub offset: u64,
+}

@@ -6,7 +6,9 @@
 use super::{
     DecodeError, Decoded, PartitionId, ProducerId,
     batch::{self, Batch, Kind},
-    checksum, ensure,
+    checksum,
+    codec::Compression,
+    ensure,
     record::Base,
     wire::{Cursor, Put},
 };
@@ -118,6 +120,8 @@ pub(crate) struct Block {
     pub end: Extent,
     /// Of its records, leaving out markers.
     pub max_timestamp: i64,
+    /// The size of those of its records that are compressed, once they are not.
+    pub decompressed_bytes: u32,
     pub detail: Option<Detail>,
 }
 
@@ -186,8 +190,8 @@ impl Piece {
         block.checked_sub(1).map_or(self.start, |previous| self.blocks[previous].end)
     }
 
-    /// Adds the batch that follows, with the marks among its records.
-    pub fn push(&mut self, batch: &Batch, marks: &[Mark]) -> Decoded<()> {
+    /// Adds the batch that follows, whose records take `plain_len` uncompressed and have these marks.
+    pub fn push(&mut self, batch: &Batch, plain_len: usize, marks: &[Mark]) -> Decoded<()> {
         let (start, summary) = (self.end(), batch.summary);
         let end = start.after(batch)?;
         let (max_timestamp, producer) = match summary.kind {
@@ -195,15 +199,21 @@ impl Piece {
             Kind::Transactional(producer) => (summary.max_timestamp, Some(producer)),
             Kind::Marker(..) => (i64::MIN, None),
         };
+        let is_compressed = batch.codec != Compression::None;
+        let decompressed_bytes = if is_compressed { plain_len as u32 } else { 0 };
         let shared_from = self.start_of(self.blocks.len().saturating_sub(1)).position;
         if let Some(last) = self.blocks.last_mut()
             && last.detail.is_none()
-            && end.position - shared_from <= BLOCK_BYTES
+            && end.position - shared_from + u64::from(last.decompressed_bytes + decompressed_bytes) <= BLOCK_BYTES
         {
             (last.end, last.max_timestamp) = (end, last.max_timestamp.max(max_timestamp));
+            last.decompressed_bytes += decompressed_bytes;
             return Ok(());
         }
-        let has_spans = batch.len() as u64 > BLOCK_BYTES && !marks.is_empty() && !summary.base.timestamp_is_shared;
+        let has_spans = batch.len() as u64 > BLOCK_BYTES
+            && !marks.is_empty()
+            && !is_compressed
+            && !summary.base.timestamp_is_shared;
         let detail = has_spans.then(|| {
             let starts = [Mark::default()].into_iter().chain(marks.iter().copied());
             let ends = marks.iter().map(|mark| usize::from(mark.at)).chain([batch.records.len()]);
@@ -211,7 +221,7 @@ impl Piece {
                 |(start, end): (Mark, _)| Span { start, checksum: checksum(&batch.records[start.at.into()..end]) };
             Detail { base_timestamp: summary.base.timestamp, producer, spans: starts.zip(ends).map(span).collect() }
         });
-        self.blocks.push(Block { end, max_timestamp, detail });
+        self.blocks.push(Block { end, max_timestamp, decompressed_bytes, detail });
         Ok(())
     }
 
@@ -221,6 +231,7 @@ impl Piece {
         out.put_list(&self.blocks, |out, block| {
             block.end.encode(out);
             out.put_zigzag(block.max_timestamp);
+            out.put_varint(block.decompressed_bytes.into());
             out.put_optional(block.detail.as_ref(), |out, detail| detail.encode(out));
         });
         out.put_list(&self.aborted, |out, range| range.encode(out));
@@ -240,12 +251,18 @@ impl Piece {
         let start = Extent::decode(&mut body)?;
         let mut previous = start;
         let blocks = body.list(|body| {
-            let (end, max_timestamp, detail) = (Extent::decode(body)?, body.zigzag()?, body.optional(Detail::decode)?);
+            let (end, max_timestamp) = (Extent::decode(body)?, body.zigzag()?);
+            let (decompressed_bytes, detail) = (body.narrow()?, body.optional(Detail::decode)?);
             let last_span = detail.as_ref().and_then(|detail| detail.spans.last()).map_or(Mark::default(), |s| s.start);
             let fits = previous.position + batch::HEADER_BYTES as u64 + u64::from(last_span.at) <= end.position
                 && previous.offset + u64::from(last_span.offset_delta) < end.offset;
             previous = end;
-            ensure(fits, "blocks that are out of order").map(|()| Block { end, max_timestamp, detail })
+            ensure(fits, "blocks that are out of order").map(|()| Block {
+                end,
+                max_timestamp,
+                decompressed_bytes,
+                detail,
+            })
         })?;
         Ok(Self { start, blocks, aborted: body.list(AbortedRange::decode)? })
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod checkpoint;
+pub(crate) mod codec;
 pub(crate) mod entry;
 pub(crate) mod envelope;
 pub(crate) mod frame;
@@ -9,11 +10,13 @@ mod ids;
 pub(crate) mod index;
 #[cfg(test)]
 pub(crate) mod kafka_files;
+pub(crate) mod key_run;
 pub(crate) mod murmur2;
 pub(crate) mod record;
 pub(crate) mod settings;
 pub(crate) mod wire;
 
+pub use ids::Position;
 pub(crate) use ids::{JournalPosition, PartitionId, ProducerId, TopicId, TransactionId};
 
 /// A hash map that is fast, and iterates in the same order on every run. Its keys must not be the user's data.
@@ -29,6 +32,10 @@ pub(crate) enum DecodeError {
     Malformed(&'static str),
     #[error("it has format version {0}")]
     NewerVersion(u32),
+    #[error("it needs the `{}` feature", .0.name())]
+    MissingCodec(codec::Compression),
+    #[error("it decompresses to more than {0} bytes")]
+    TooLarge(usize),
 }
 
 pub(crate) type Decoded<T> = Result<T, DecodeError>;
@@ -40,6 +47,8 @@ impl DecodeError {
             Self::NewerVersion(found) => {
                 crate::Error::NewerFormat { path: path.to_owned(), found, supported: envelope::VERSION }
             }
+            Self::MissingCodec(codec) => crate::Error::CodecMissing { feature: codec.name() },
+            Self::TooLarge(limit) => crate::Error::BatchTooLarge { path: path.to_owned(), position, limit },
             damage => crate::Error::corrupt(path, position, damage),
         }
     }

@@ -74,9 +74,14 @@ impl JournalFile {
     pub(super) fn prepare(&self, slots: Range<u16>, durability: Durability) -> Result<()> {
         let range = self.start_of(slots.start)..self.start_of(slots.end);
         // Space that is only allocated makes each sync update the file's metadata, which matters if every append syncs.
-        if self.file.allocate(range.clone())? && durability == Durability::Buffered {
+        if self.file.allocate(range)? && durability == Durability::Buffered {
             return Ok(());
         }
+        self.write_zeros(slots)
+    }
+
+    pub(super) fn write_zeros(&self, slots: Range<u16>) -> Result<()> {
+        let range = self.start_of(slots.start)..self.start_of(slots.end);
         let zeros = AlignedBuffer::zeroed(self.geometry.slot_bytes as usize);
         range.step_by(zeros.len()).try_for_each(|position| self.write_blocks(&zeros, position))
     }

@@ -26,6 +26,8 @@ use crate::{
 use commit::Commits;
 use std::{collections::VecDeque, sync::Arc, task::Waker, time::Duration};
 
+const NO_ROOM: Error = Error::NoRoom { setting: "journal_bytes", waited: Duration::ZERO };
+
 /// The state that entries change.
 pub(crate) trait Ordered {
     /// Gives up every waker that waits for a later entry, because none will come.
@@ -197,6 +199,36 @@ impl<S: Ordered> Journal<S> {
         let mut order = self.lock();
         order.writer.release_before(position);
         order.wake_room_queue();
+    }
+
+    /// Moves on to the next slot, so that a checkpoint frees every slot that holds an entry from before now.
+    pub fn end_slot(&self) -> Result<()> {
+        let mut order = self.lock();
+        order.check_running()?;
+        let ticket = match order.writer.end_slot() {
+            Ok(ticket) => ticket.ok_or(NO_ROOM)?,
+            Err(cause) => return Err(self.fail_locked(order, cause).for_bystander()),
+        };
+        if self.durability == Durability::Buffered {
+            self.published.set(ticket);
+        }
+        self.schedule_sync(&mut order);
+        drop(order);
+        self.wait_published(ticket).map_err(Error::for_bystander)
+    }
+
+    /// Overwrites the free slots, beside appends. The next sync makes that durable. One thread at a time may call it.
+    pub fn zero_free_slots(&self) -> Result<()> {
+        let (file, mut from) = (self.lock().writer.file()?, 0);
+        loop {
+            let Some(slot) = self.lock().writer.lend_stale_slot(from)? else { return Ok(()) };
+            let zeroed = file.write_zeros(slot..slot + 1);
+            let mut order = self.lock();
+            order.writer.give_slot_back(zeroed.is_ok());
+            order.wake_room_queue();
+            zeroed?;
+            from = slot + 1;
+        }
     }
 
     /// Gives back the space that the last checkpoint, at `mark`, does not ask for.

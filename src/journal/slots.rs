@@ -13,24 +13,27 @@ pub(super) struct Slots {
     in_use: VecDeque<u16>,
     /// The lowest is taken first, so a journal that once grew large goes back to using few pages.
     free: BTreeSet<u16>,
+    /// Free slots that are known to hold nothing but zeros, and the one that is being made so.
+    zeroed: BTreeSet<u16>,
+    lent: Option<u16>,
 }
 
 impl Slots {
     pub fn new(first_number: u64, in_use: Vec<u16>, total: u16) -> Self {
         let mut free: BTreeSet<_> = (0..total).collect();
         in_use.iter().for_each(|slot| _ = free.remove(slot));
-        Self { first_number, in_use: in_use.into(), free }
+        Self { first_number, in_use: in_use.into(), free, zeroed: BTreeSet::new(), lent: None }
     }
 
     #[inline]
     pub fn total(&self) -> u16 {
-        (self.in_use.len() + self.free.len()) as u16
+        (self.in_use.len() + self.free.len()) as u16 + u16::from(self.lent.is_some())
     }
 
     /// The number of the first slot for which there is no room.
     #[inline]
     pub fn limit(&self) -> u64 {
-        self.first_number + u64::from(self.total())
+        self.first_number + (self.in_use.len() + self.free.len()) as u64
     }
 
     /// The slot that is being filled, then those that will be.
@@ -40,6 +43,21 @@ impl Slots {
 
     pub fn add(&mut self, slots: Range<u16>) {
         self.free.extend(slots);
+    }
+
+    /// The lowest free slot from `from` on that may hold old frames.
+    pub fn next_stale(&self, from: u16) -> Option<u16> {
+        self.free.range(from..).copied().find(|slot| !self.zeroed.contains(slot))
+    }
+
+    /// Keeps a free slot from being used until it is given back.
+    pub fn lend(&mut self, slot: u16) {
+        self.lent = self.free.take(&slot);
+    }
+
+    pub fn give_back(&mut self, is_zeroed: bool) {
+        self.zeroed.extend(self.lent.filter(|_| is_zeroed));
+        self.free.extend(self.lent.take());
     }
 
     pub fn release_before(&mut self, number: u64) {
@@ -67,7 +85,9 @@ impl Slots {
     #[inline]
     fn slot_at(&mut self, index: usize) -> u16 {
         if index == self.in_use.len() {
-            self.in_use.push_back(self.free.pop_first().expect("room is checked before a frame is made"));
+            let slot = self.free.pop_first().expect("room is checked before a frame is made");
+            self.zeroed.remove(&slot);
+            self.in_use.push_back(slot);
         }
         self.in_use[index]
     }

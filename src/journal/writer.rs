@@ -243,6 +243,31 @@ impl Writer {
         self.has_room(0, Reserve::Use).then(|| self.push(&[])).transpose()
     }
 
+    /// Fills the rest of the slot with zeros. Gives `None` if that would leave too little room.
+    pub(super) fn end_slot(&mut self) -> Result<Option<Ticket>> {
+        if !self.has_room(self.geometry.left_in_slot(self.end()), Reserve::Use) {
+            return Ok(None);
+        }
+        self.frames.open().ends_slot = true;
+        let ticket = self.push(&[])?;
+        self.frames.close();
+        Ok(Some(ticket))
+    }
+
+    /// Lends the next free slot that may hold old frames. It fails if the frames so far are about to need it.
+    pub(super) fn lend_stale_slot(&mut self, from: u16) -> Result<Option<u16>> {
+        let Some(slot) = self.slots.next_stale(from) else { return Ok(None) };
+        if !self.has_space(0, self.geometry.slot_bytes) {
+            return Err(super::NO_ROOM);
+        }
+        self.slots.lend(slot);
+        Ok(Some(slot))
+    }
+
+    pub(super) fn give_slot_back(&mut self, is_zeroed: bool) {
+        self.slots.give_back(is_zeroed);
+    }
+
     /// Takes every entry so far for a sync.
     pub(super) fn take_group(&mut self) -> Result<Group> {
         let file = self.file()?;

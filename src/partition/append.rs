@@ -64,7 +64,7 @@ impl Changing<'_> {
     fn push_slowly(&mut self, record: Incoming) {
         let data = &mut *self.data;
         data.tail.push(record, &data.settings, &self.store.buffers);
-        self.store.track(self.partition, &mut data.tail);
+        self.store.track(self.partition, &mut data.tail, &data.settings);
     }
 
     /// Notes that a transaction writes here from now on. Gives whether this is its first time.
@@ -93,6 +93,11 @@ impl Changing<'_> {
     pub fn keep_last(&mut self, count: u64) -> u64 {
         self.data.start = self.data.start.max(self.data.end.saturating_sub(count));
         self.data.start
+    }
+
+    /// Moves the start up to `offset`, but never past an open transaction.
+    pub fn delete_before(&mut self, offset: u64) {
+        self.data.start = self.data.start.max(offset.min(self.data.current().stable));
     }
 
     pub fn reconfigure(&mut self, settings: Arc<TopicSettings>) {

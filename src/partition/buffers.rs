@@ -16,6 +16,8 @@ pub(super) const POOLED_BYTES: usize = BATCH_BYTES - batch::HEADER_BYTES;
 pub(crate) struct Buffers {
     pub budget: usize,
     used: AtomicUsize,
+    /// How many batches may each start a file when they are written out.
+    new_files: AtomicUsize,
     pool: Mutex<Vec<Vec<u8>>>,
     /// Rung when some tail should be written out.
     pub alarm: Alarm,
@@ -23,12 +25,32 @@ pub(crate) struct Buffers {
 
 impl Buffers {
     pub fn new(budget: usize) -> Self {
-        Self { budget, used: AtomicUsize::new(0), pool: Mutex::default(), alarm: Alarm::default() }
+        Self {
+            budget,
+            used: AtomicUsize::new(0),
+            new_files: AtomicUsize::new(0),
+            pool: Mutex::default(),
+            alarm: Alarm::default(),
+        }
     }
 
     #[inline]
     pub fn used(&self) -> usize {
         self.used.load(Relaxed)
+    }
+
+    /// The most disk space that writing out the tails would take.
+    #[inline]
+    pub fn owed_disk_bytes(&self) -> u64 {
+        self.used() as u64 / 8 * 9 + self.new_files.load(Relaxed) as u64 * super::NEW_FILE_BYTES
+    }
+
+    pub(super) fn expect_file(&self) {
+        self.new_files.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn cancel_files(&self, count: usize) {
+        self.new_files.fetch_sub(count, Relaxed);
     }
 
     /// Whether tails should be written out even though they are small.

@@ -1,11 +1,12 @@
 //! Reads a partition into a buffer, a batch at a time, from its segments and then its tail.
 
-use super::{Isolation, Partition, Store, aborted::AbortFilter, tail::TailBatch};
+use super::{Isolation, Offsets, Partition, Store, aborted::AbortFilter, tail::TailBatch};
 use crate::{
     Error, Result,
     format::{
         Decoded,
         batch::Kind,
+        codec::Compression,
         record::{self, Base, Located},
     },
 };
@@ -26,6 +27,8 @@ pub(crate) struct Fetched {
     bytes: Vec<u8>,
     used: usize,
     pub records: Vec<Located>,
+    /// Where a compressed batch is decompressed, before it is copied to the end of `bytes`.
+    scratch: Vec<u8>,
 }
 
 impl Fetched {
@@ -58,6 +61,21 @@ impl Fetched {
     /// Whether `len` more bytes are within `max_bytes`, or needed to get anything at all.
     pub(super) fn has_room(&self, len: usize, max_bytes: usize) -> bool {
         self.used + len <= max_bytes || self.used == 0
+    }
+
+    /// Adds the decompressed form of the bytes at `place` to the buffer, and gives where that is.
+    pub(super) fn decompress(
+        &mut self,
+        codec: Compression,
+        place: Range<usize>,
+        limit: usize,
+    ) -> Decoded<Range<usize>> {
+        let mut scratch = std::mem::take(&mut self.scratch);
+        codec.decompress(&self.bytes[place], limit, &mut scratch)?;
+        let (start, room) = self.extend(scratch.len());
+        room.copy_from_slice(&scratch);
+        self.scratch = scratch;
+        Ok(start..self.used)
     }
 
     pub(super) fn locate(&mut self, place: Range<usize>, base: Base, offsets: Range<u64>) -> Decoded<()> {
@@ -107,29 +125,53 @@ impl Partition {
     /// Replaces what `out` holds with the first wanted records, and gives the offset to go on from. It gives no
     /// records only if there are none to read yet. Records before a damaged place come first, and then the error.
     pub fn fetch(&self, store: &Store, want: &Want, out: &mut Fetched) -> Result<u64> {
+        self.fetch_until(store, want, out, |visible| visible.readable_end(want.isolation))
+    }
+
+    /// As [`fetch`](Self::fetch), but goes on to the partition's end, so that what it gives is not for readers.
+    pub(super) fn fetch_ordered(&self, store: &Store, want: &Want, out: &mut Fetched) -> Result<u64> {
+        self.fetch_until(store, want, out, |visible| visible.end)
+    }
+
+    #[inline]
+    fn fetch_until(
+        &self,
+        store: &Store,
+        want: &Want,
+        out: &mut Fetched,
+        until: impl Fn(Offsets) -> u64,
+    ) -> Result<u64> {
         let mut next = want.offsets.start;
         out.clear();
         loop {
             if out.records.is_empty() {
                 out.clear();
             }
-            match self.read_step(store, want, next, out) {
-                Ok(reached) if reached == next || reached == want.offsets.end => return Ok(reached),
-                Ok(reached) => next = reached,
+            match self.read_step(store, want, next, out, &until) {
+                Ok(None) => {}
+                Ok(Some(reached)) if reached == next || reached == want.offsets.end => return Ok(reached),
+                Ok(Some(reached)) => next = reached,
                 Err(_) if !out.records.is_empty() => return Ok(next),
-                // The file may have been removed during the read, and then that is the reason to give.
-                Err(error) => return Err(self.check_position(store, next).err().unwrap_or(error)),
+                Err(error) => return Err(error),
             }
         }
     }
 
-    fn read_step(&self, store: &Store, want: &Want, from: u64, out: &mut Fetched) -> Result<u64> {
+    /// Gives the offset that it reached, or `None` if it must be tried again.
+    fn read_step(
+        &self,
+        store: &Store,
+        want: &Want,
+        from: u64,
+        out: &mut Fetched,
+        until: impl Fn(Offsets) -> u64,
+    ) -> Result<Option<u64>> {
         let data = self.data.lock();
         let visible = self.visible(&data, store)?;
         self.check_range(visible, from)?;
-        let offsets = from..want.offsets.end.min(visible.readable_end(want.isolation));
+        let offsets = from..want.offsets.end.min(until(visible));
         if offsets.is_empty() {
-            return Ok(from);
+            return Ok(Some(from));
         }
         let mut step =
             Step { offsets, isolation: want.isolation, max_bytes: want.max_bytes, aborts: AbortFilter::default() };
@@ -139,8 +181,19 @@ impl Partition {
             step.offsets.end = step.offsets.end.min(segment.end.offset);
             step.aborts.include(&data.spanning_aborts, &step.offsets);
             step.aborts.include(&data.recent_aborts, &step.offsets);
+            let (reshapes, used, records) = (self.reshapes(), out.used, out.records.len());
             drop(data);
-            return self.read_segment(store, &segment, step, out);
+            let read = self.read_segment(store, &segment, step, out);
+            if self.reshapes() == reshapes {
+                return read.map(Some);
+            }
+            // The file may have been removed, or its name given to another, before it was opened.
+            out.used = used;
+            out.records.truncate(records);
+            if !self.data.lock().segments.iter().any(|current| self.key(current) == self.key(&segment)) {
+                store.forget(self.key(&segment));
+            }
+            return Ok(None);
         }
 
         let tail = &data.tail;
@@ -167,6 +220,6 @@ impl Partition {
                 break;
             }
         }
-        Ok(step.offsets.start)
+        Ok(Some(step.offsets.start))
     }
 }

@@ -126,11 +126,12 @@ fn scan(store: &Store, key: SegmentKey, segment: &Segment) -> Result<(Piece, Opt
     let file = segment_read::open(store, key, segment)?;
     let mut batches = BatchScanner::new(&file, segment.end.position.min(file.len()?));
     let mut piece = Piece::new(Extent::start_of(key.partition, key.base_offset));
-    let mut open = Map::default();
+    let (mut open, mut scratch) = (Map::default(), Vec::new());
     while piece.end().position < segment.end.position {
         let at = piece.end();
         let indexed = Batch::decode(batches.at(at.position)?).and_then(|batch| {
-            piece.push(&batch, &marks(&batch)?)?;
+            let records = batch.plain_records(store.max_decoded_bytes, &mut scratch)?;
+            piece.push(&batch, records.len(), &marks(&batch, records)?)?;
             Ok(batch.summary.kind)
         });
         match indexed {
@@ -156,9 +157,9 @@ fn scan(store: &Store, key: SegmentKey, segment: &Segment) -> Result<(Piece, Opt
 }
 
 /// The marks that the tail noted as it gathered this batch.
-fn marks(batch: &Batch) -> Decoded<Vec<Mark>> {
+fn marks(batch: &Batch, records: &[u8]) -> Decoded<Vec<Mark>> {
     let (mut marks, mut at, base) = (Marks::default(), 0, batch.summary.base);
-    record::locate(batch.records, 0..batch.records.len(), base, 0..u64::MAX, |record| {
+    record::locate(records, 0..records.len(), base, 0..u64::MAX, |record| {
         marks.note(record.offset - base.offset, at);
         at += record.len();
     })?;

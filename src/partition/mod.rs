@@ -5,13 +5,18 @@
 mod aborted;
 mod append;
 mod buffers;
+mod compaction;
 mod fetch;
+mod footprint;
 mod index;
 mod index_cache;
 #[cfg(test)]
 mod kafka_transactions;
+mod keys;
 mod paths;
 mod preallocation;
+mod removal;
+mod retention;
 mod segment_read;
 mod store;
 mod sweep;
@@ -21,7 +26,9 @@ mod unsynced;
 mod write_out;
 
 pub(crate) use append::{Change, Changing};
+pub(crate) use compaction::{Need, Overseer};
 pub(crate) use fetch::{Fetched, Want};
+pub(crate) use footprint::NEW_FILE_BYTES;
 pub(crate) use store::Store;
 pub(crate) use tail::after;
 pub(crate) use unsynced::Unsynced;
@@ -31,10 +38,10 @@ use crate::{
     Error, Result,
     format::{
         PartitionId, TransactionId,
-        checkpoint::{OpenRun, Segment, StoredPartition},
+        checkpoint::{Cleaning, OpenRun, Segment, StoredPartition},
         settings::TopicSettings,
     },
-    sys::sync::Mutex,
+    sys::sync::{AtomicU64, Mutex, Ordering},
     ticket::Ticket,
 };
 use aborted::AbortedRanges;
@@ -121,6 +128,9 @@ pub(crate) struct Partition {
     pub id: PartitionId,
     pub topic: Arc<str>,
     data: Mutex<Data>,
+    /// Counts the times that segments were replaced or removed, which a read that overlaps one must notice.
+    reshapes: AtomicU64,
+    keys: keys::KeySlot,
 }
 
 struct Data {
@@ -138,6 +148,10 @@ struct Data {
     recent_aborts: AbortedRanges,
     /// Aborts whose marker is in a later segment than their first record.
     spanning_aborts: AbortedRanges,
+    cleaning: Cleaning,
+    /// Records from this offset on go into another segment than those before it.
+    sealed_until: u64,
+    has_directory: bool,
     settings: Arc<TopicSettings>,
     watchers: Vec<Watcher>,
     is_deleted: bool,
@@ -152,7 +166,10 @@ impl Partition {
             start: stored.start,
             end: stored.end,
             earlier: Default::default(),
+            has_directory: stored.end > 0,
             segments: stored.segments,
+            cleaning: stored.cleaning,
+            sealed_until: 0,
             tail: Tail::default(),
             open: stored.open,
             recent_aborts: AbortedRanges::default(),
@@ -162,7 +179,18 @@ impl Partition {
             is_deleted: false,
             is_written: false,
         };
-        Self { id, topic, data: Mutex::new(data) }
+        Self { id, topic, data: Mutex::new(data), reshapes: AtomicU64::new(0), keys: Default::default() }
+    }
+
+    pub fn reshapes(&self) -> u64 {
+        self.reshapes.load(Ordering::SeqCst)
+    }
+
+    /// The disk space of what it has written.
+    pub fn footprint(&self) -> u64 {
+        let data = self.data.lock();
+        u64::from(data.has_directory) * footprint::DIRECTORY_BYTES
+            + data.segments.iter().map(footprint::of_segment).sum::<u64>()
     }
 
     /// The offset that the next record will get. It is steady only under the order's lock.
@@ -265,6 +293,7 @@ impl Partition {
     pub fn complete_cut(&self, stored: &mut StoredPartition) {
         let data = self.data.lock();
         stored.segments.clone_from(&data.segments);
+        stored.cleaning.clone_from(&data.cleaning);
         stored.aborted = data.spanning_aborts.iter().collect();
     }
 }

@@ -52,6 +52,10 @@ impl Preallocation {
             .for_each(|idle| release(store, idle.key));
     }
 
+    pub fn forget(&mut self, removed: SegmentKey) {
+        self.segments.retain(|ahead| ahead.key != removed);
+    }
+
     pub fn release_where(&mut self, store: &Store, is_done: impl Fn(SegmentKey) -> bool) {
         self.segments.extract_if(.., |ahead| is_done(ahead.key)).for_each(|done| release(store, done.key));
     }

@@ -1,6 +1,11 @@
 //! Reads and checks part of a segment file.
 
-use super::{Fetched, Partition, Store, fetch::Step, index::SegmentIndex, paths::SegmentKey};
+use super::{
+    Fetched, Partition, Store,
+    fetch::Step,
+    index::SegmentIndex,
+    paths::{FileKey, SegmentKey},
+};
 use crate::{
     Error, Result,
     format::{
@@ -8,6 +13,7 @@ use crate::{
         batch::{Batch, HEADER_BYTES, Kind},
         checkpoint::Segment,
         checksum,
+        codec::Compression,
         index::{Extent, SpanPlace},
     },
     sys::{File, ignore_missing},
@@ -32,7 +38,7 @@ impl Partition {
         mut step: Step,
         out: &mut Fetched,
     ) -> Result<u64> {
-        let key = self.key(segment.base_offset);
+        let key = self.key(segment);
         let plan = store.indexes.with(store, key, segment, |index| plan(index, &mut step, out))??;
         let file = open(store, key, segment)?;
         let boundaries = match plan {
@@ -44,7 +50,7 @@ impl Partition {
                 vec![index.whole.start_of(block), index.whole.start_of((block + 1).min(index.whole.blocks.len()))]
             })?,
         };
-        read_blocks(&file, &boundaries, &step, out)
+        read_blocks(&file, &boundaries, &step, store.max_decoded_bytes, out)
     }
 }
 
@@ -57,9 +63,10 @@ fn plan(index: &SegmentIndex, step: &mut Step, out: &Fetched) -> Result<Plan> {
     let plan = match index.whole.blocks[first].span_of(start, from) {
         Some(span) if step.offsets.end <= span.end_offset => Plan::Span(span),
         _ => {
-            let mut boundaries = vec![start];
+            let (mut boundaries, mut decompressed) = (vec![start], 0);
             for block in &index.whole.blocks[first..] {
-                let len = (block.end.position - start.position) as usize;
+                decompressed += block.decompressed_bytes as usize;
+                let len = (block.end.position - start.position) as usize + decompressed;
                 let is_first = boundaries.len() == 1;
                 if !out.has_room(len, step.max_bytes) || !is_first && len > step.max_bytes {
                     break;
@@ -89,12 +96,12 @@ fn read_span(file: &File, span: &SpanPlace, step: &Step, out: &mut Fetched) -> O
     out.locate(start..start + len, span.base, step.offsets.clone()).map_err(|_| out.records.truncate(before)).ok()
 }
 
-fn read_blocks(file: &File, boundaries: &[Extent], step: &Step, out: &mut Fetched) -> Result<u64> {
+fn read_blocks(file: &File, boundaries: &[Extent], step: &Step, max_decoded: usize, out: &mut Fetched) -> Result<u64> {
     let [first, second, ..] = *boundaries else { return Ok(step.offsets.start) };
     let (start, room) = out.extend((boundaries[boundaries.len() - 1].position - first.position) as usize);
     match file.read_at(room, first.position) {
         Ok(()) => {}
-        Err(_) if boundaries.len() > 2 => return read_blocks(file, &boundaries[..2], step, out),
+        Err(_) if boundaries.len() > 2 => return read_blocks(file, &boundaries[..2], step, max_decoded, out),
         Err(error) if error.is_io(ErrorKind::UnexpectedEof) => {
             return Err(damaged(file.path(), first.position, first.offset..second.offset, DecodeError::Truncated));
         }
@@ -109,7 +116,11 @@ fn read_blocks(file: &File, boundaries: &[Extent], step: &Step, out: &mut Fetche
                 let (summary, next) = (batch.summary, at.after(&batch)?);
                 let offsets = step.offsets.start.max(at.offset)..step.offsets.end.min(next.offset);
                 if !offsets.is_empty() && step.shows(summary.kind, at.offset) {
-                    out.locate(place(at) + HEADER_BYTES..place(next), summary.base, offsets)?;
+                    let mut records = place(at) + HEADER_BYTES..place(next);
+                    if batch.codec != Compression::None {
+                        records = out.decompress(batch.codec, records, max_decoded)?;
+                    }
+                    out.locate(records, summary.base, offsets)?;
                 }
                 at = next;
             }
@@ -135,11 +146,19 @@ fn read_blocks(file: &File, boundaries: &[Extent], step: &Step, out: &mut Fetche
 
 #[inline]
 pub(super) fn open(store: &Store, key: SegmentKey, segment: &Segment) -> Result<Arc<File>> {
-    ignore_missing(store.open_for_reading(key))?.ok_or_else(|| {
-        damaged(&store.paths.segment(key), 0, segment.base_offset..segment.end.offset, "the file is missing")
+    ignore_missing(store.open_for_reading(FileKey::Segment(key)))?.ok_or_else(|| Error::Corrupt {
+        path: store.paths.segment(key),
+        position: 0,
+        offsets: Some(segment.base_offset..segment.end.offset),
+        detail: "the file is missing".to_owned(),
     })
 }
 
-pub(super) fn damaged(path: &Path, position: u64, offsets: Range<u64>, detail: impl ToString) -> Error {
-    Error::Corrupt { path: path.to_owned(), position, offsets: Some(offsets), detail: detail.to_string() }
+pub(super) fn damaged(path: &Path, position: u64, offsets: Range<u64>, cause: DecodeError) -> Error {
+    match cause.in_file(path, position) {
+        Error::Corrupt { path, position, detail, .. } => {
+            Error::Corrupt { path, position, offsets: Some(offsets), detail }
+        }
+        other => other,
+    }
 }

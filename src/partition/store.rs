@@ -3,14 +3,17 @@
 use super::{
     Partition, SegmentWriter,
     buffers::Buffers,
+    footprint::Footprint,
     index_cache::IndexCache,
-    paths::{Paths, SegmentKey},
+    keys::KeyIndexes,
+    paths::{FileKey, Paths, SegmentKey},
     tail::Tail,
 };
 use crate::{
     Config, Result,
+    format::settings::TopicSettings,
     sys::{
-        Disk, File, Mode, Volume,
+        Alarm, Disk, File, Host, Mode, System, Volume, ignore_missing,
         sync::{Mutex, MutexGuard},
     },
     ticket::Reached,
@@ -20,26 +23,33 @@ use std::{collections::VecDeque, num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 /// The lock, the journal, the checkpoint and the like, and files that are open for a moment.
 const FIXED_FILES: usize = 10;
-const PREALLOCATION_BYTES: u64 = 64 << 20;
 /// A tail this large is written out without waiting for the budget to run short.
 pub(super) const LARGE_WRITE_BYTES: usize = 1 << 20;
 
 pub(crate) struct Store {
     pub buffers: Buffers,
+    pub footprint: Footprint,
+    /// Rung when a partition may have something for retention, or for compaction or its key index.
+    pub retention_alarm: Alarm,
+    pub compaction_alarm: Alarm,
+    pub(super) max_decoded_bytes: usize,
+    max_segment_bytes: u64,
+    pub(super) host: Arc<dyn Host>,
     pub(super) disk: Disk,
     pub(super) paths: Paths,
     pub(super) published: Arc<Reached>,
     pub(super) indexes: IndexCache,
+    pub(super) key_indexes: KeyIndexes,
     /// Every partition that has a tail, and some that had one.
     pub(super) with_tails: Mutex<Vec<Arc<Partition>>>,
     pub(super) with_large_tails: Mutex<VecDeque<Arc<Partition>>>,
     /// `None` once closed.
-    for_reading: Mutex<Option<LruCache<SegmentKey, Arc<File>>>>,
+    for_reading: Mutex<Option<LruCache<FileKey, Arc<File>>>>,
     writer: Mutex<SegmentWriter>,
 }
 
 impl Store {
-    pub fn new(disk: Disk, topics: PathBuf, published: Arc<Reached>, config: &Config) -> Self {
+    pub fn new(System { disk, host }: System, topics: PathBuf, published: Arc<Reached>, config: &Config) -> Self {
         // The writer's files pass to the checkpoint that syncs them, so there can be two such sets.
         let files_for_writing = (config.max_open_files - FIXED_FILES) / 4;
         let files_for_reading = config.max_open_files - FIXED_FILES - 2 * files_for_writing;
@@ -48,7 +58,14 @@ impl Store {
         let volume: Option<Arc<Volume>> = disk.volume(&topics).map(Arc::new);
         Self {
             buffers: Buffers::new(config.buffer_bytes),
-            writer: Mutex::new(SegmentWriter::new(files_for_writing, volume, PREALLOCATION_BYTES)),
+            writer: Mutex::new(SegmentWriter::new(files_for_writing, volume, config.preallocation_bytes())),
+            footprint: Footprint::default(),
+            retention_alarm: Alarm::default(),
+            compaction_alarm: Alarm::default(),
+            max_decoded_bytes: config.max_decoded_bytes(),
+            max_segment_bytes: config.max_segment_bytes(),
+            key_indexes: KeyIndexes::new(config.key_index_bytes),
+            host,
             disk,
             paths: Paths(topics),
             published,
@@ -73,11 +90,30 @@ impl Store {
         self.with_tails.lock().len()
     }
 
+    pub fn free_disk_bytes(&self) -> Option<u64> {
+        self.disk.free_bytes(self.paths.topics())
+    }
+
+    pub(super) fn segment_bytes(&self, settings: &TopicSettings) -> u64 {
+        settings.roll_bytes().min(self.max_segment_bytes)
+    }
+
+    /// Has the background look at the partitions whose settings are like these.
+    pub fn ask_for_upkeep(&self, settings: &TopicSettings) {
+        if settings.has_retention() {
+            self.retention_alarm.ring();
+        }
+        if settings.compact() || settings.key_index() {
+            self.compaction_alarm.ring();
+        }
+    }
+
     /// Makes sure that a tail which has grown will be found by the segment writer.
-    pub(super) fn track(&self, partition: &Arc<Partition>, tail: &mut Tail) {
+    pub(super) fn track(&self, partition: &Arc<Partition>, tail: &mut Tail, settings: &TopicSettings) {
         if !tail.is_listed {
             tail.is_listed = true;
             self.with_tails.lock().push(partition.clone());
+            self.ask_for_upkeep(settings);
         }
         if !tail.is_queued && tail.sealed_bytes >= LARGE_WRITE_BYTES {
             tail.is_queued = true;
@@ -87,11 +123,18 @@ impl Store {
     }
 
     #[inline]
-    pub(super) fn open_for_reading(&self, key: SegmentKey) -> Result<Arc<File>> {
+    pub(super) fn open_for_reading(&self, key: FileKey) -> Result<Arc<File>> {
         if let Some(file) = self.for_reading.lock().as_mut().and_then(|files| files.get(&key)) {
             return Ok(file.clone());
         }
-        let file = Arc::new(self.disk.open(self.paths.segment(key), Mode::Read)?);
+        // The rename is atomic, so a compacted segment that no longer has its first name has its last.
+        let staged = match key {
+            FileKey::Segment(key) if key.version > 0 => {
+                ignore_missing(self.disk.open(self.paths.staged(key), Mode::Read))?
+            }
+            _ => None,
+        };
+        let file = Arc::new(staged.map_or_else(|| self.disk.open(self.paths.file(key), Mode::Read), Ok)?);
         let evicted = self.for_reading.lock().as_mut().and_then(|files| files.push(key, file.clone()));
         drop(evicted);
         Ok(file)
@@ -99,9 +142,18 @@ impl Store {
 
     /// Drops what is cached of a segment that is gone, since an open descriptor would keep its space taken.
     pub(super) fn forget(&self, key: SegmentKey) {
+        self.close_for_reading(FileKey::Segment(key));
+        self.indexes.forget(key);
+    }
+
+    pub(super) fn close_for_reading(&self, key: FileKey) {
         let file = self.for_reading.lock().as_mut().and_then(|files| files.pop(&key));
         drop(file);
-        self.indexes.forget(key);
+    }
+
+    /// Saves the key indexes that are in memory, so that the next open need not read their records again.
+    pub fn put_key_indexes_away(&self) {
+        self.key_indexes.put_all_away(self);
     }
 
     /// Closes every file and frees the caches, although handles may keep the store itself.

@@ -3,13 +3,13 @@
 
 use super::{
     SegmentWriter, Store,
-    paths::{self, SegmentKey},
+    paths::{self, SegmentFile, SegmentKey},
 };
 use crate::{
     Result,
     format::{
         Map, PartitionId,
-        checkpoint::{Segment, StoredTopic},
+        checkpoint::{StoredPartition, StoredTopic},
     },
     sys::{Mode, ignore_missing},
 };
@@ -38,7 +38,7 @@ impl SegmentWriter {
                     PartitionId::REMEMBERED_IDS => topic.remembered_ids.as_ref(),
                     index => topic.partitions.get(index as usize),
                 };
-                self.sweep_partition(store, partition, stored.map_or(&[], |stored| &stored.segments), &mut swept)?;
+                self.sweep_partition(store, partition, stored.unwrap_or(&StoredPartition::default()), &mut swept)?;
             }
         }
         Ok(swept)
@@ -48,23 +48,41 @@ impl SegmentWriter {
         &mut self,
         store: &Store,
         partition: PartitionId,
-        listed: &[Segment],
+        stored: &StoredPartition,
         swept: &mut Swept,
     ) -> Result<()> {
         let directory = store.paths.partition(partition);
-        let mut found: Vec<_> =
-            store.disk.list(&directory)?.iter().filter_map(|name| paths::parse_base_offset(name)).collect();
-        found.dedup();
-        for base_offset in found {
-            if listed.binary_search_by_key(&base_offset, |segment| segment.base_offset).is_err() {
-                self.remove_files(store, SegmentKey { partition, base_offset })?;
-                swept.segments_removed += 1;
+        let listed = |base| {
+            stored
+                .segments
+                .binary_search_by_key(&base, |segment| segment.base_offset)
+                .ok()
+                .map(|found| stored.segments[found].version)
+        };
+        for name in store.disk.list(&directory)? {
+            let is_stray = match paths::parse_segment_file(&name) {
+                Some(SegmentFile::Staged(base_offset, version)) if listed(base_offset) == Some(version) => {
+                    let key = SegmentKey { partition, base_offset, version };
+                    store.disk.rename(&store.paths.staged(key), &store.paths.segment(key)).map(|()| false)?
+                }
+                Some(SegmentFile::Staged(base, version) | SegmentFile::Index(base, version)) => {
+                    listed(base) != Some(version)
+                }
+                Some(SegmentFile::Segment(base)) => {
+                    swept.segments_removed += u64::from(listed(base).is_none());
+                    listed(base).is_none()
+                }
+                // Offsets beyond the checkpoint may go to other records this time.
+                None => paths::parse_keys(&name).is_some_and(|offsets| offsets.end > stored.end),
+            };
+            if is_stray {
+                store.disk.remove_file(&directory.join(name))?;
             }
         }
         self.unsynced.add_directory(directory);
 
-        let Some(last) = listed.last() else { return Ok(()) };
-        let key = SegmentKey { partition, base_offset: last.base_offset };
+        let Some(last) = stored.segments.last().filter(|last| last.version == 0) else { return Ok(()) };
+        let key = SegmentKey { partition, base_offset: last.base_offset, version: 0 };
         if let Some(file) = ignore_missing(store.disk.open(store.paths.segment(key), Mode::Write))?
             && let Some(extra) = file.len()?.checked_sub(last.end.position)
         {

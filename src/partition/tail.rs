@@ -24,6 +24,7 @@ pub(super) struct TailBatch {
     /// It takes records while they fit within this many bytes, and until this time.
     limit_bytes: usize,
     open_until_ms: i64,
+    may_start_file: bool,
 }
 
 impl TailBatch {
@@ -109,7 +110,18 @@ impl Tail {
             self.seal(buffers);
         }
         let before = self.open.as_ref().map_or(0, TailBatch::charged_bytes);
-        let batch = self.open.get_or_insert_with(|| TailBatch::starting_with(record, settings));
+        let batch = self.open.get_or_insert_with(|| {
+            let previous = self.sealed.back().filter(|previous| record.append_ms < previous.open_until_ms);
+            // Beside segments of more than two batches, a file's cost is within the margin on the records.
+            let may_start_file = previous.is_none_or(|previous| {
+                settings.roll_bytes() < 2 * BATCH_BYTES as u64
+                    && self.sealed_bytes as u64 % settings.roll_bytes() <= 2 * previous.stored_bytes() as u64
+            });
+            if may_start_file {
+                buffers.expect_file();
+            }
+            TailBatch { may_start_file, ..TailBatch::starting_with(record, settings) }
+        });
         let needed = batch.records.len() + record_bytes;
         if needed > batch.records.capacity() {
             let wanted = needed.max(2 * batch.records.capacity());
@@ -146,6 +158,7 @@ impl Tail {
         let charged: usize = removed.iter().map(|batch| batch.charged_bytes()).sum();
         self.sealed_bytes -= removed.iter().map(|batch| batch.stored_bytes()).sum::<usize>();
         self.charged_bytes -= charged;
+        buffers.cancel_files(removed.iter().filter(|batch| batch.may_start_file).count());
         buffers.refund(charged);
         if self.sealed.is_empty() {
             self.sealed = VecDeque::new();
@@ -169,8 +182,9 @@ impl TailBatch {
             first_append_ms: record.append_ms,
             last_append_ms: record.append_ms,
             transaction_start: None,
-            limit_bytes: (settings.segment_bytes() as usize).min(BATCH_BYTES) - batch::HEADER_BYTES,
-            open_until_ms: after(record.append_ms, settings.segment_age()),
+            may_start_file: false,
+            limit_bytes: (settings.roll_bytes() as usize).min(BATCH_BYTES) - batch::HEADER_BYTES,
+            open_until_ms: after(record.append_ms, settings.roll_age()),
         }
     }
 
@@ -185,7 +199,7 @@ impl TailBatch {
         self.marks.note(summary.count.into(), at);
         let timestamp_delta = record.timestamp.wrapping_sub(summary.base.timestamp);
         record::put_record(&mut self.records, timestamp_delta, summary.count, record.body);
-        crate::sys::prefetch_after(&self.records[at..]);
+        crate::sys::prefetch_after(self.records[at..].as_ptr(), self.records.len() - at);
         summary.count += 1;
         summary.end_offset += 1;
         summary.max_timestamp = summary.max_timestamp.max(record.timestamp);

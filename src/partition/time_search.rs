@@ -11,7 +11,7 @@ impl Partition {
     pub fn offset_for_time(&self, store: &Store, target: i64, mut from: u64, isolation: Isolation) -> Result<u64> {
         let mut fetched = Fetched::default();
         loop {
-            let visible = self.offsets(store)?;
+            let (reshapes, visible) = (self.reshapes(), self.offsets(store)?);
             from = from.max(visible.start);
             let end = visible.readable_end(isolation);
             if from >= end {
@@ -22,6 +22,7 @@ impl Partition {
                 self.fetch(store, &want, &mut fetched)
             });
             match searched {
+                _ if self.reshapes() != reshapes => {}
                 Ok(next) => match fetched.records.iter().find(|record| record.timestamp >= target) {
                     Some(record) => return Ok(record.offset),
                     None if next == end => return Ok(end),
@@ -44,7 +45,7 @@ impl Partition {
             return Ok(batch.map_or(data.end..data.end, |batch| batch.offsets().start.max(from)..batch.offsets().end));
         };
         drop(data);
-        store.indexes.with(store, self.key(segment.base_offset), &segment, |index| {
+        store.indexes.with(store, self.key(&segment), &segment, |index| {
             let mut blocks = index.block_of(from)..index.whole.blocks.len();
             let (start, end) = match blocks.find(|&block| index.whole.blocks[block].max_timestamp >= target) {
                 Some(block) => (index.whole.start_of(block).offset, index.whole.blocks[block].end.offset),

@@ -1,8 +1,10 @@
-//! Moves tails into segments, and removes segments. Nothing here is synced: until a checkpoint does that, the journal
+//! Moves tails into segments. Nothing here is synced: until a checkpoint does that, the journal
 //! holds the same records, and recovery cuts the segments back.
 
 use super::{
     Partition, Store, Unsynced,
+    compaction::Replacement,
+    footprint, keys,
     paths::SegmentKey,
     preallocation::Preallocation,
     store::LARGE_WRITE_BYTES,
@@ -11,19 +13,21 @@ use super::{
 use crate::{
     Error, Result,
     format::{
-        TopicId,
         batch::{Batch, Kind, Outcome},
         checkpoint::Segment,
         index::{AbortedRange, Extent, Piece},
         settings::TopicSettings,
     },
-    sys::{File, Mode, Volume, ignore_missing},
+    sys::{Mode, Volume, ignore_missing},
 };
 use std::{cmp::Reverse, sync::Arc};
 
 pub(crate) struct SegmentWriter {
     pub(super) unsynced: Unsynced,
-    preallocation: Preallocation,
+    pub(super) preallocation: Preallocation,
+    pub(super) replacements: Vec<Replacement>,
+    /// Some file could not be removed, so the next open must sweep.
+    pub has_strays: bool,
     staging: Vec<u8>,
     /// A failure after which the files cannot be trusted to hold what was written. Others can be tried again.
     broken: Option<Error>,
@@ -35,6 +39,8 @@ impl SegmentWriter {
         Self {
             unsynced: Unsynced::new(max_files, volume),
             preallocation: Preallocation::new(preallocation_bytes),
+            replacements: Vec::new(),
+            has_strays: false,
             staging: Vec::new(),
             broken: None,
             is_closed: false,
@@ -125,10 +131,15 @@ impl SegmentWriter {
             if batches.is_empty() {
                 return Ok(());
             }
-            let (last, settings) = (data.segments.last().copied(), data.settings.clone());
+            let last = data.segments.last().copied();
+            let limits = Limits {
+                bytes: store.segment_bytes(&data.settings),
+                sealed_until: data.sealed_until,
+                settings: data.settings.clone(),
+            };
             drop(data);
-            let segment = self.segment_for(store, partition, last, &batches[0], &settings)?;
-            self.write_batches(store, partition, segment, batches, &settings)?;
+            let segment = self.segment_for(store, partition, last, &batches[0], &limits)?;
+            self.write_batches(store, partition, segment, batches, &limits)?;
             freed();
         }
     }
@@ -140,10 +151,10 @@ impl SegmentWriter {
         partition: &Partition,
         last: Option<Segment>,
         batch: &TailBatch,
-        settings: &TopicSettings,
+        limits: &Limits,
     ) -> Result<Segment> {
-        if let Some(last) = last.filter(|last| belongs(batch, last, settings)) {
-            let key = partition.key(last.base_offset);
+        if let Some(last) = last.filter(|last| limits.allow(batch, last)) {
+            let key = partition.key(&last);
             if self.unsynced.file(key).is_some() {
                 return Ok(last);
             }
@@ -158,7 +169,7 @@ impl SegmentWriter {
             }
         }
 
-        let key = partition.key(batch.summary.base.offset);
+        let key = SegmentKey { partition: partition.id, base_offset: batch.summary.base.offset, version: 0 };
         self.preallocation.release_where(store, |sealed| sealed.partition == partition.id);
         let directory = store.paths.partition(partition.id);
         if last.is_none() {
@@ -176,6 +187,8 @@ impl SegmentWriter {
         self.unsynced.add_file(key, file);
         Ok(Segment {
             base_offset: key.base_offset,
+            version: 0,
+            index_bytes: 0,
             end: Extent::start_of(partition.id, key.base_offset),
             max_timestamp: i64::MIN,
             first_append_ms: batch.first_append_ms,
@@ -194,17 +207,20 @@ impl SegmentWriter {
         partition: &Partition,
         mut segment: Segment,
         batches: Vec<Arc<TailBatch>>,
-        settings: &TopicSettings,
+        limits: &Limits,
     ) -> Result<()> {
         let mut piece = Piece::new(segment.end);
         let (mut count, mut spanning) = (0, Vec::new());
         self.staging.clear();
         for batch in batches {
-            if count > 0 && !belongs(&batch, &segment, settings) {
+            if count > 0 && !limits.allow(&batch, &segment) {
                 break;
             }
-            let encoded = Batch::encode(batch.summary, &batch.records, &mut self.staging);
-            piece.push(&encoded, &batch.marks.all).expect("the tail starts where the segments end");
+            let encoded =
+                Batch::encode(batch.summary, &batch.records, limits.settings.compression(), &mut self.staging);
+            piece
+                .push(&encoded, batch.records.len(), &batch.marks.all)
+                .expect("the tail starts where the segments end");
             if let (Kind::Marker(producer, Some(Outcome::Abort)), Some(first_offset)) =
                 (batch.summary.kind, batch.transaction_start)
             {
@@ -214,17 +230,18 @@ impl SegmentWriter {
             }
             segment.end = piece.end();
             segment.last_append_ms = segment.last_append_ms.max(batch.last_append_ms);
+            segment.index_bytes += keys::disk_bytes(&limits.settings, batch.summary.count);
             count += 1;
         }
         segment.max_timestamp =
             piece.blocks.iter().map(|block| block.max_timestamp).fold(segment.max_timestamp, i64::max);
 
-        let key = partition.key(segment.base_offset);
+        let key = partition.key(&segment);
         let file = self.unsynced.file(key).expect("the segment's file was opened for this write");
         let (written, is_large) =
             (piece.start.position..segment.end.position, self.staging.len() >= LARGE_WRITE_BYTES / 4);
         if is_large {
-            self.preallocation.prepare(key, file, written.clone(), settings.segment_bytes());
+            self.preallocation.prepare(key, file, written.clone(), limits.bytes);
         }
         if let Err(error) = file.write_at(&self.staging, piece.start.position) {
             self.broken = file.set_len(piece.start.position).err();
@@ -233,7 +250,10 @@ impl SegmentWriter {
         if is_large {
             file.start_writeback(written);
         }
-        if let Err(error) = store.disk.open(store.paths.index(key), Mode::Create).and_then(|file| append(&file, &piece))
+        let index = piece.encode();
+        segment.index_bytes += index.len() as u64;
+        if let Err(error) =
+            store.disk.open(store.paths.index(key), Mode::Create).and_then(|file| file.write_at(&index, file.len()?))
         {
             tracing::warn!(%error, "an index was not written, and will be rebuilt when it is needed");
         }
@@ -242,61 +262,19 @@ impl SegmentWriter {
         }
 
         let mut data = partition.data.lock();
-        match data.segments.last_mut() {
-            Some(last) if last.base_offset == segment.base_offset => *last = segment,
-            _ => data.segments.push(segment),
-        }
+        let had_directory = std::mem::replace(&mut data.has_directory, true);
+        store.footprint.add(footprint::of_segment(&segment) + u64::from(!had_directory) * footprint::DIRECTORY_BYTES);
+        let before = data.segments.pop_if(|last| last.base_offset == segment.base_offset);
+        store.footprint.subtract(before.as_ref().map_or(0, footprint::of_segment));
+        data.segments.push(segment);
         data.is_written = true;
         data.recent_aborts.keep_markers_in(segment.end.offset..u64::MAX);
         spanning.into_iter().for_each(|range| data.spanning_aborts.push(range));
         let written = data.tail.remove(count, &store.buffers);
         drop(data);
         tail::recycle(written, &store.buffers);
+        store.ask_for_upkeep(&limits.settings);
         Ok(())
-    }
-
-    /// Removes the segments that are wholly below `start`, which must be synced.
-    pub fn remove_below(&mut self, store: &Store, partition: &Partition, start: u64) -> Result<()> {
-        let mut data = partition.data.lock();
-        let count = data.segments.partition_point(|segment| segment.end.offset <= start);
-        if count == 0 {
-            return Ok(());
-        }
-        let removed: Vec<_> = data.segments.drain(..count).collect();
-        data.spanning_aborts.keep_markers_in(start..u64::MAX);
-        drop(data);
-        self.unsynced.add_directory(store.paths.partition(partition.id));
-        removed.iter().try_for_each(|segment| self.remove_files(store, partition.key(segment.base_offset)))
-    }
-
-    pub(super) fn remove_files(&mut self, store: &Store, key: SegmentKey) -> Result<()> {
-        self.forget(store, key);
-        store.disk.remove_file(&store.paths.index(key))?;
-        store.disk.remove_file(&store.paths.segment(key))
-    }
-
-    fn forget(&mut self, store: &Store, key: SegmentKey) {
-        self.unsynced.forget_file(key);
-        store.forget(key);
-    }
-
-    /// Frees the memory and files of a topic whose deletion is synced.
-    pub fn discard_topic(&mut self, store: &Store, topic: TopicId, partitions: &[Arc<Partition>]) -> Result<()> {
-        for partition in partitions {
-            let mut data = partition.data.lock();
-            data.tail.seal(&store.buffers);
-            let count = data.tail.sealed.len();
-            let (batches, segments) = (data.tail.remove(count, &store.buffers), std::mem::take(&mut data.segments));
-            drop(data);
-            tail::recycle(batches, &store.buffers);
-            segments.iter().for_each(|segment| self.forget(store, partition.key(segment.base_offset)));
-        }
-        self.remove_topic_directory(store, topic)
-    }
-
-    pub(super) fn remove_topic_directory(&mut self, store: &Store, topic: TopicId) -> Result<()> {
-        self.unsynced.add_directory(store.paths.topics().to_owned());
-        store.disk.remove_tree(&store.paths.topic(topic))
     }
 }
 
@@ -304,22 +282,29 @@ impl Partition {
     /// If a segment has lost its index and has a bad batch, nothing that is added after that could be read. It is
     /// checked once, before the first write since the log was opened.
     fn is_readable_to_its_end(&self, store: &Store, last: &Segment) -> bool {
-        let key = self.key(last.base_offset);
+        let key = self.key(last);
         let is_written = self.data.lock().is_written;
         is_written
             || store.indexes.with(store, key, last, |index| index.intact_until(last.end.offset)).flatten().is_ok()
     }
 
-    pub(super) fn key(&self, base_offset: u64) -> SegmentKey {
-        SegmentKey { partition: self.id, base_offset }
+    pub(super) fn key(&self, segment: &Segment) -> SegmentKey {
+        SegmentKey { partition: self.id, base_offset: segment.base_offset, version: segment.version }
     }
 }
 
-fn belongs(batch: &TailBatch, segment: &Segment, settings: &TopicSettings) -> bool {
-    segment.end.position + batch.stored_bytes() as u64 <= settings.segment_bytes()
-        && batch.last_append_ms < tail::after(segment.first_append_ms, settings.segment_age())
+/// What ends a segment.
+struct Limits {
+    settings: Arc<TopicSettings>,
+    bytes: u64,
+    sealed_until: u64,
 }
 
-fn append(index: &File, piece: &Piece) -> Result<()> {
-    index.write_at(&piece.encode(), index.len()?)
+impl Limits {
+    fn allow(&self, batch: &TailBatch, segment: &Segment) -> bool {
+        segment.version == 0
+            && segment.end.position + batch.stored_bytes() as u64 <= self.bytes
+            && batch.last_append_ms < tail::after(segment.first_append_ms, self.settings.roll_age())
+            && (segment.base_offset < self.sealed_until) == (batch.summary.base.offset < self.sealed_until)
+    }
 }

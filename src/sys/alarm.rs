@@ -12,12 +12,14 @@ use std::task::Waker;
 /// [`take_if_due`](Self::take_if_due).
 pub(crate) struct Alarm {
     due: AtomicU64,
+    /// It does not go off before this, whatever is asked.
+    earliest: AtomicU64,
     sleeper: Mutex<Option<Waker>>,
 }
 
 impl Default for Alarm {
     fn default() -> Self {
-        Self { due: AtomicU64::new(Moment::NEVER.0), sleeper: Mutex::default() }
+        Self { due: AtomicU64::new(Moment::NEVER.0), earliest: AtomicU64::new(0), sleeper: Mutex::default() }
     }
 }
 
@@ -33,9 +35,22 @@ impl Alarm {
 
     #[inline]
     pub fn set(&self, moment: Moment) {
+        let moment = moment.max(Moment(self.earliest.load(SeqCst)));
         if moment < self.due() && moment.0 < self.due.fetch_min(moment.0, SeqCst) {
             self.sleeper.lock().iter().for_each(Waker::wake_by_ref);
         }
+    }
+
+    /// Has it go off at `moment`, and no sooner however often it is set.
+    pub fn postpone(&self, moment: Moment) {
+        self.earliest.store(moment.0, SeqCst);
+        self.set(moment);
+    }
+
+    /// Wakes the sleeper now, to look for a reason of its own.
+    pub fn wake(&self) {
+        self.earliest.store(0, SeqCst);
+        self.ring();
     }
 
     #[inline]

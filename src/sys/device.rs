@@ -20,12 +20,16 @@ pub(crate) trait Device: Send + Sync {
     /// The names in a directory, in any order.
     fn list(&self, path: &Path) -> io::Result<Vec<String>>;
     fn remove_file(&self, path: &Path) -> io::Result<()>;
+    /// Replaces `to`, in the same directory.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Removes a directory with all that it holds.
     fn remove_tree(&self, path: &Path) -> io::Result<()>;
     /// Makes the directory's entries durable.
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
     /// Locks a file that exists, or gives `None` if it is locked already.
     fn try_lock(&self, path: &Path) -> io::Result<Option<DirectoryLock>>;
+    /// The space that this process may still take on the file system of `path`, if that can be told.
+    fn free_bytes(&self, path: &Path) -> Option<u64>;
     /// The file system that holds `path`, if it can be synced whole and then reports every failed write since now.
     fn volume(&self, path: &Path) -> Option<Box<dyn DeviceVolume>>;
 }

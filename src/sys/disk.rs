@@ -55,6 +55,14 @@ impl Disk {
         ignore_missing(self.0.remove_tree(path).map_err(failed("remove", path))).map(drop)
     }
 
+    pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        self.0.rename(from, to).map_err(failed("rename", from))
+    }
+
+    pub fn free_bytes(&self, path: &Path) -> Option<u64> {
+        self.0.free_bytes(path)
+    }
+
     pub fn sync_dir(&self, path: &Path) -> Result<()> {
         self.0.sync_dir(path).map_err(failed("sync", path))
     }

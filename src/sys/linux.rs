@@ -102,7 +102,7 @@ impl FileMap for Map {
         // cannot overlap it and others who change the file break no aliasing rule. If they shorten it, the copy
         // raises SIGBUS, which is defined.
         unsafe { self.0.as_mut_ptr().add(position as usize).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-        prefetch(self.0.as_ptr().wrapping_add(position as usize), bytes.len());
+        super::prefetch_after(self.0.as_ptr().wrapping_add(position as usize), bytes.len());
     }
 
     fn pager(&self) -> Option<Box<dyn Pager>> {
@@ -132,17 +132,11 @@ impl Pager for Map {
     }
 }
 
-/// Fetches into the cache what will be written a little after the `len` bytes at `written`. Otherwise the next lock
-/// operation waits for each of those stores to miss.
 #[inline(always)]
-pub(super) fn prefetch(written: *const u8, len: usize) {
-    const DISTANCE: usize = 512;
-    for ahead in (DISTANCE..DISTANCE + len.min(DISTANCE)).step_by(64) {
-        let _line = written.wrapping_add(ahead);
-        #[cfg(all(target_arch = "x86_64", not(miri)))]
-        // SAFETY: the instruction is a hint. It changes no memory and does not fault, whatever the address.
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
-        }
+pub(super) fn prefetch(_address: *const u8) {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    // SAFETY: the instruction is a hint. It changes no memory and does not fault, whatever the address.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
     }
 }

@@ -22,11 +22,19 @@ pub(crate) use host::{Host, Moment, Thread, current_thread_waker, process_name, 
 
 use std::sync::Arc;
 
-/// A hint that more will be appended after `written`.
+/// A hint that the memory at `_address`, which need not be valid, will soon be written.
 #[inline(always)]
-pub(crate) fn prefetch_after(_written: &[u8]) {
+pub(crate) fn prefetch<T>(_address: *const T) {
     #[cfg(target_os = "linux")]
-    linux::prefetch(_written.as_ptr(), _written.len());
+    linux::prefetch(_address.cast());
+}
+
+/// Fetches into the cache what will be written a little after the `len` bytes at `written`. Otherwise the next lock
+/// operation waits for each of those stores to miss.
+#[inline(always)]
+pub(crate) fn prefetch_after(written: *const u8, len: usize) {
+    const DISTANCE: usize = 512;
+    (DISTANCE..DISTANCE + len.min(DISTANCE)).step_by(64).for_each(|ahead| prefetch(written.wrapping_add(ahead)));
 }
 
 /// Everything that a log needs from outside.

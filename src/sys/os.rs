@@ -37,6 +37,21 @@ impl Device for OsDevice {
         fs::remove_file(path)
     }
 
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn free_bytes(&self, _path: &Path) -> Option<u64> {
+        // A file system that claims no blocks at all does not keep count.
+        #[cfg(unix)]
+        return rustix::fs::statvfs(_path)
+            .ok()
+            .filter(|at| at.f_blocks > 0)
+            .map(|at| at.f_bavail.saturating_mul(at.f_frsize));
+        #[cfg(not(unix))]
+        None
+    }
+
     fn remove_tree(&self, path: &Path) -> io::Result<()> {
         fs::remove_dir_all(path)
     }

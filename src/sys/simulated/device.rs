@@ -78,6 +78,14 @@ impl Device for Process {
         })
     }
 
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        self.atomic_call(Call::Rename, from, |state| state.tree.rename(from, to))
+    }
+
+    fn free_bytes(&self, _: &Path) -> Option<u64> {
+        self.if_alive(|state| state.tree.capacity.map(|capacity| capacity.saturating_sub(state.tree.used_bytes())))
+    }
+
     fn remove_tree(&self, path: &Path) -> Result<()> {
         self.call(Call::Remove, path, |state, fault| {
             let doomed = state.tree.walk(path)?;

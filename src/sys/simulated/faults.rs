@@ -14,6 +14,8 @@ pub enum Call {
     List,
     /// Removing a file, or a directory with all that it holds.
     Remove,
+    /// Renaming a file.
+    Rename,
     /// Taking the lock on a log.
     Lock,
     /// Reading from a file.

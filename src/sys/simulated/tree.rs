@@ -41,29 +41,41 @@ enum Body {
 struct Directory {
     cached: BTreeMap<Arc<OsStr>, NodeId>,
     durable: BTreeMap<Arc<OsStr>, NodeId>,
-    /// Creations and removals, oldest first.
-    unsynced: Vec<(Arc<OsStr>, Option<NodeId>)>,
+    /// Oldest first.
+    unsynced: Vec<Change>,
+}
+
+/// A creation, a removal or a rename, which lands whole or not at all.
+#[derive(Clone)]
+struct Change {
+    name: Arc<OsStr>,
+    node: Option<NodeId>,
+    former_name: Option<Arc<OsStr>>,
+}
+
+impl Change {
+    fn apply(self, entries: &mut BTreeMap<Arc<OsStr>, NodeId>) {
+        self.former_name.map(|name| entries.remove(&name));
+        match self.node {
+            Some(node) => entries.insert(self.name, node),
+            None => entries.remove(&self.name),
+        };
+    }
 }
 
 impl Directory {
     fn set(&mut self, name: Arc<OsStr>, node: Option<NodeId>) {
-        set_entry(&mut self.cached, name.clone(), node);
-        self.unsynced.push((name, node));
+        self.change(Change { name, node, former_name: None });
+    }
+
+    fn change(&mut self, change: Change) {
+        change.clone().apply(&mut self.cached);
+        self.unsynced.push(change);
     }
 
     fn land(&mut self, survives: Survives) {
-        self.unsynced
-            .drain(..)
-            .filter(|_| survives())
-            .for_each(|(name, node)| set_entry(&mut self.durable, name, node));
+        self.unsynced.drain(..).filter(|_| survives()).for_each(|change| change.apply(&mut self.durable));
     }
-}
-
-fn set_entry(entries: &mut BTreeMap<Arc<OsStr>, NodeId>, name: Arc<OsStr>, node: Option<NodeId>) {
-    match node {
-        Some(node) => entries.insert(name, node),
-        None => entries.remove(&name),
-    };
 }
 
 impl Default for Tree {
@@ -162,6 +174,17 @@ impl Tree {
         self.directory_mut(parent)?.set(name, None);
         self.nodes[node.0].is_named = false;
         Ok(())
+    }
+
+    pub fn rename(&mut self, from: &Path, to: &Path) -> Result<()> {
+        let (node, (parent, former_name), (_, name)) =
+            (self.find(from)?, self.parent_and_name(from)?, self.parent_and_name(to)?);
+        assert_eq!(from.parent(), to.parent(), "a rename stays in its directory");
+        if let Ok(replaced) = self.find(to) {
+            self.nodes[replaced.0].is_named = false;
+        }
+        self.directory_mut(parent)
+            .map(|directory| directory.change(Change { name, node: Some(node), former_name: Some(former_name) }))
     }
 
     pub fn sync_directory(&mut self, path: &Path) -> Result<()> {

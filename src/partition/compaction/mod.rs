@@ -1,0 +1,151 @@
+//! Compaction: keeping only each key's last committed record, at its offset.
+//!
+//! A pass maps as many keys as fit in memory, from where the last pass stopped, and then rewrites the sealed segments up
+//! to there. It reads them as a committed reader, so aborted records and markers are left behind, and what is kept is
+//! written as plain batches that account for every offset.
+//!
+//! A new segment is written and synced under a name of its own, and readers move to it at once. The next checkpoint is
+//! what adopts it: until then a crash finds the old files untouched, and after it they are removed.
+
+mod key_map;
+mod output;
+mod plan;
+mod swap;
+
+pub(crate) use plan::Need;
+pub(crate) use swap::Replacement;
+
+use super::{Fetched, Isolation, Partition, SegmentWriter, Store, Want};
+use crate::{
+    Error, Result,
+    format::{checkpoint::Segment, record::Located, settings::TopicSettings},
+};
+use key_map::KeyMap;
+use output::Output;
+use std::{ops::Range, sync::Arc};
+
+/// What a pass needs from the engine.
+pub(crate) trait Overseer {
+    /// Fails if the pass should stop.
+    fn go_on(&self) -> Result<()>;
+    /// Whether a tombstone that has had its grace period still hides something.
+    fn needs_tombstone(&self, key: &[u8]) -> Result<bool>;
+    /// Runs `swap` as the only one to change segments. It may checkpoint afterwards, to free the old files.
+    fn swap(&self, swap: &mut dyn FnMut(&mut SegmentWriter) -> Result<()>) -> Result<()>;
+}
+
+struct Pass<'a, O> {
+    partition: &'a Arc<Partition>,
+    store: &'a Store,
+    settings: &'a TopicSettings,
+    overseer: &'a O,
+    start: u64,
+    latest: KeyMap,
+    /// The offsets that are in the map, and so are cleaned for the first time.
+    mapped: Range<u64>,
+    /// Tombstones below this offset have had their grace period.
+    expired_until: u64,
+    kept_new_tombstone: bool,
+}
+
+impl Partition {
+    /// Makes one pass over segments that end by `until`, in at most `map_bytes` of memory for keys.
+    pub fn compact(
+        self: &Arc<Self>,
+        store: &Store,
+        until: u64,
+        map_bytes: usize,
+        overseer: &impl Overseer,
+    ) -> Result<()> {
+        let Some(plan) = self.plan_pass(store, until)? else { return Ok(()) };
+        let latest = KeyMap::new(map_bytes, &*store.host);
+        let (settings, start, mapped, expired_until) =
+            (&*plan.settings, plan.start, plan.dirty.clone(), plan.expired_until);
+        let mut pass = Pass {
+            partition: self,
+            store,
+            settings,
+            overseer,
+            start,
+            latest,
+            mapped,
+            expired_until,
+            kept_new_tombstone: false,
+        };
+        let passed = pass.map_keys().and_then(|()| {
+            let groups = plan.groups(store, pass.mapped.clone());
+            groups.into_iter().try_for_each(|inputs| pass.rewrite(inputs))
+        });
+        match passed {
+            Ok(()) => overseer.swap(&mut |_| {
+                self.finish_pass(store, pass.mapped.end, expired_until, pass.kept_new_tombstone);
+                Ok(())
+            }),
+            // Retention got there first. The next pass starts from what is left.
+            Err(Error::OffsetOutOfRange { .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl<O: Overseer> Pass<'_, O> {
+    /// Gives `visit` each committed record of `offsets`, until it answers `false`.
+    fn read(
+        (partition, store, overseer): (&Partition, &Store, &O),
+        offsets: Range<u64>,
+        mut visit: impl FnMut(&[Located], &[u8]) -> Result<bool>,
+    ) -> Result<()> {
+        let (mut want, mut fetched) =
+            (Want { offsets, isolation: Isolation::ReadCommitted, max_bytes: 256 << 10 }, Fetched::default());
+        while !want.offsets.is_empty() {
+            overseer.go_on()?;
+            let next = partition.fetch(store, &want, &mut fetched)?;
+            assert!(next > want.offsets.start, "a pass stays below the stable offset");
+            want.offsets.start = if visit(&fetched.records, fetched.bytes())? { next } else { want.offsets.end };
+        }
+        Ok(())
+    }
+
+    /// Fills the map, and ends `mapped` where it is full.
+    fn map_keys(&mut self) -> Result<()> {
+        let (latest, mapped) = (&mut self.latest, &mut self.mapped);
+        Self::read((self.partition, self.store, self.overseer), mapped.clone(), |records, bytes| {
+            let left_out = latest.insert_all(records, bytes);
+            mapped.end = left_out.unwrap_or(mapped.end);
+            Ok(left_out.is_none())
+        })
+    }
+
+    /// Replaces consecutive segments by one.
+    fn rewrite(&mut self, inputs: &[Segment]) -> Result<()> {
+        let mut output = Output::create(self.store, self.partition, inputs, self.settings)?;
+        let offsets = inputs[0].base_offset.max(self.start)..inputs[inputs.len() - 1].end.offset;
+        // Only a segment that was compacted before is known to hold no markers or aborted records.
+        let mut is_changed = inputs.len() > 1 || inputs[0].version == 0 || inputs[0].base_offset < self.start;
+        let mut superseded = Vec::new();
+        Self::read((self.partition, self.store, self.overseer), offsets, |records, bytes| {
+            self.latest.find_superseded(records, bytes, &mut superseded);
+            for (record, &is_superseded) in records.iter().zip(&superseded) {
+                let tombstone = record.key(bytes).filter(|_| !is_superseded && record.value(bytes).is_none());
+                let is_spent = match tombstone {
+                    Some(key) if record.offset < self.expired_until => !self.overseer.needs_tombstone(key)?,
+                    _ => false,
+                };
+                self.kept_new_tombstone |= tombstone.is_some() && self.mapped.contains(&record.offset);
+                if is_superseded || is_spent {
+                    is_changed = true;
+                } else {
+                    output.push(record, bytes)?;
+                }
+            }
+            Ok(true)
+        })?;
+        if is_changed {
+            let segment = output.finish()?;
+            self.overseer.swap(&mut |writer| {
+                writer.swap_in(self.store, self.partition, inputs, segment).map(|()| output.keep())
+            })?;
+        }
+        Ok(())
+    }
+}
