@@ -66,3 +66,12 @@ pub use group::{
     StickyAssignor, SubscribedTopic, Subscriptions, TopicPartition,
 };
 pub use partition::{Isolation, Offsets};
+
+/// Compiles and runs the examples in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/transactions.md")]
+    struct Transactions;
+}

@@ -84,6 +84,11 @@ fn a_transaction_whose_journal_write_fails_is_in_both_partitions_or_neither() {
     assert_eq!(counts, [[0, 0], [1, 1]]);
 }
 
+/// As another program would, while the log still has records to write out.
+fn take_all_space(sim: &Simulation) {
+    sim.set_capacity(Some(sim.used_bytes()));
+}
+
 #[test]
 fn appends_resume_once_the_disk_has_room_and_survive() {
     for (seed, durability) in (0..8).zip(BOTH_DURABILITIES.into_iter().cycle()) {
@@ -108,7 +113,8 @@ fn on_a_full_disk_a_crashed_log_opens_any_number_of_times_and_can_be_read_and_de
         let (log, orders) = open_as(&sim, durability);
         let mut acknowledged = append_some(&orders, 10);
         log.checkpoint().unwrap();
-        acknowledged.extend(fill(&sim, &orders));
+        acknowledged.extend(append_some(&orders, 100));
+        take_all_space(&sim);
         sim.inject(Calls::of(Call::Open).on(".log"), Fault::Kill);
         assert!(log.checkpoint().is_err());
 
@@ -129,7 +135,8 @@ fn on_a_full_disk_a_crashed_log_opens_any_number_of_times_and_can_be_read_and_de
 fn waiting_for_room_on_a_full_disk_does_not_spin() {
     let sim = Simulation::new(1);
     let (log, orders) = open(&sim);
-    fill(&sim, &orders);
+    append_some(&orders, 100);
+    take_all_space(&sim);
     let calls = sim.counters().calls;
     assert!((0..100).any(|_| matches!(log.producer("importer"), Err(Error::DiskFull { .. }))));
     assert!(sim.counters().calls - calls < 1_000);
