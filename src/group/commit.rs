@@ -85,7 +85,7 @@ impl Consumer {
         let holdings = self.signal.take_acknowledged().into_iter().filter_map(|id| self.holdings.by_id.get(&id));
         let prefix =
             |holding: &Holding| Some((holding.lease.clone(), holding.lease.finished.lock().take_prefix()?, None));
-        let offsets: Offsets = holdings.filter_map(prefix).collect();
+        let offsets: Offsets = holdings.filter_map(prefix).filter(|(lease, end, _)| !lease.is_past(*end)).collect();
         self.order_commit(offsets.clone()).inspect_err(|_| {
             let again = offsets.iter().filter(|(lease, taken, _)| lease.finished.lock().put_back(*taken));
             again.for_each(|(lease, ..)| self.signal.note_acknowledgement(lease.partition.id));
@@ -132,13 +132,15 @@ impl Consumer {
             return Ok(engine.journal.lock().writer.last_entry());
         }
         let stored = |(lease, offset, metadata): (Arc<Lease>, _, _)| {
-            (StoredOffset { partition: lease.partition.id, offset, metadata }, lease)
+            (StoredOffset { partition: lease.partition.id, offset, metadata }, (lease, offset))
         };
         let (offsets, leases): (_, Vec<_>) = offsets.into_iter().map(stored).unzip();
-        engine.order(&Op::CommitOffsets { group, offsets }, |state| {
-            leases.iter().try_for_each(|lease| lease.check(state))?;
+        let ticket = engine.order(&Op::CommitOffsets { group, offsets }, |state| {
+            leases.iter().try_for_each(|(lease, _)| lease.check(state))?;
             engine.check_room_for_group(state, group)
-        })
+        })?;
+        leases.iter().for_each(|(lease, offset)| lease.committed.store(*offset, Ordering::SeqCst));
+        Ok(ticket)
     }
 
     /// Commits what the consumer's setting says, without waiting for it.
@@ -147,10 +149,7 @@ impl Consumer {
         let ordered = match self.config.auto_commit {
             AutoCommit::Off => return Ok(()),
             AutoCommit::Acknowledged(_) => self.commit_acknowledged(),
-            // Records that an open transaction has consumed are for it to commit.
-            AutoCommit::Polled(_) => self.commit_positions(|holding| {
-                (holding.lease.staged_until.load(Ordering::SeqCst) == 0).then_some(holding.processed)
-            }),
+            AutoCommit::Polled(_) => self.commit_positions(Holding::auto_commit_offset),
         };
         match ordered {
             // The member hears of that as a lost partition, or from its poll of a deleted topic.
@@ -173,10 +172,9 @@ impl Consumer {
 
     /// Has a poll that is about to sleep woken for its next commit, if it has anything to commit.
     pub(super) fn schedule_auto_commit(&self) {
-        let is_free = |holding: &Holding| holding.lease.staged_until.load(Ordering::SeqCst) == 0;
         let has_work = match self.config.auto_commit {
             AutoCommit::Off => false,
-            AutoCommit::Polled(_) => self.holdings.uncommitted().any(is_free),
+            AutoCommit::Polled(_) => self.holdings.uncommitted().any(|holding| holding.auto_commit_offset().is_some()),
             AutoCommit::Acknowledged(_) => self.signal.has_acknowledged(),
         };
         if has_work {

@@ -48,17 +48,28 @@ impl WriteBatch {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn consume(&mut self, records: &Records) -> Result<()> {
-        consume(&mut self.draft, records).map(drop)
+        consume(&mut self.draft, records, Placed::AtCommit).map(drop)
     }
 }
 
 impl Transaction {
-    /// Commits a consumer's `records` with the transaction, under the rules of [`WriteBatch::consume`].
+    /// Commits a consumer's `records` with the transaction, under the rules of [`WriteBatch::consume`]. Unlike a
+    /// batch, it cannot follow records that an open write has consumed: its appends have their offsets already, and
+    /// could end up before that write's.
     pub fn consume(&mut self, records: &Records) -> Result<()> {
         // It may be aborted by a timeout or by someone else, long before its owner drops it.
-        consume(&mut self.draft, records)?.into_iter().for_each(|new| self.handle.wake_when_doomed(new.into()));
+        consume(&mut self.draft, records, Placed::Already)?
+            .into_iter()
+            .for_each(|new| self.handle.wake_when_doomed(new.into()));
         Ok(())
     }
+}
+
+/// When a write's records take their offsets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Placed {
+    Already,
+    AtCommit,
 }
 
 /// Consecutive records of one partition.
@@ -132,6 +143,7 @@ impl Condition for Consumption {
     fn stored(&mut self) {
         self.consumed.is_settled.store(true, SeqCst);
         for Stretch { lease, offsets, .. } in self.consumed.stretches.lock().values() {
+            lease.committed.store(offsets.end, SeqCst);
             let _ = lease.staged_until.compare_exchange(offsets.end, 0, SeqCst, SeqCst);
         }
     }
@@ -144,7 +156,7 @@ impl Drop for Consumption {
 }
 
 /// Adds `records` to what the draft has consumed. Gives that, if these are the first.
-fn consume(draft: &mut Draft, records: &Records) -> Result<Option<Arc<Consumed>>> {
+fn consume(draft: &mut Draft, records: &Records, placed: Placed) -> Result<Option<Arc<Consumed>>> {
     let consumed = draft.attempt(|draft| {
         let stretch = |part| {
             ack::origin(part).map(|(lease, _, offsets)| Stretch { lease, offsets, first: part.located()[0].offset })
@@ -161,7 +173,7 @@ fn consume(draft: &mut Draft, records: &Records) -> Result<Option<Arc<Consumed>>
             draft.conditions.push(Box::new(Consumption { consumed: consumed.clone(), engine: engine.clone() }));
         }
         let order = engine.journal.lock();
-        let staged = stretches.into_iter().try_for_each(|stretch| consumed.stage(stretch, &order.state));
+        let staged = stretches.into_iter().try_for_each(|stretch| consumed.stage(stretch, placed, &order.state));
         drop(order);
         staged.or_else(|refusal| engine.inspect(|_| Err(refusal))).map(|()| is_new.then_some(consumed))
     });
@@ -173,7 +185,7 @@ fn rewind(records: &Records) {
 }
 
 impl Consumed {
-    fn stage(&self, stretch: Stretch, state: &State) -> Result<()> {
+    fn stage(&self, stretch: Stretch, placed: Placed, state: &State) -> Result<()> {
         let (lease, end) = (stretch.lease.clone(), stretch.offsets.end);
         lease.check(state)?;
         match self.stretches.lock().entry((lease.group.clone(), lease.partition.id)) {
@@ -183,9 +195,9 @@ impl Consumed {
                 earlier.get_mut().offsets.end = end;
             }
             Entry::Vacant(place) => {
-                // The records before these may be in a batch that is still open. Then the commit decides.
+                // The records before these may be in a write that is still open. Then the commit decides.
                 let staged = lease.staged_until.load(SeqCst);
-                let follows_staged = staged > 0 && stretch.check_follows(staged).is_ok();
+                let follows_staged = placed == Placed::AtCommit && staged > 0 && stretch.check_follows(staged).is_ok();
                 if !follows_staged {
                     stretch.check_follows(stretch.committed(state))?;
                 }

@@ -5,6 +5,7 @@ use super::{ack::Finished, lease::Lease};
 use crate::{
     api::Cursor,
     format::{Map, PartitionId},
+    sys::sync::Ordering::SeqCst,
 };
 use std::{collections::VecDeque, sync::Arc};
 
@@ -50,12 +51,20 @@ impl Holding {
         holding
     }
 
+    /// What an automatic commit of polled records should store, if anything.
+    pub fn auto_commit_offset(&self) -> Option<u64> {
+        // Records that an open transaction has consumed are for it to commit.
+        let is_staged = self.lease.staged_until.load(SeqCst) > 0;
+        (!is_staged && !self.lease.is_past(self.processed)).then_some(self.processed)
+    }
+
     /// Forgets what was delivered, and goes on from `offset`.
     pub fn restart(&mut self, offset: Option<u64>) {
         self.footing = if offset.is_some() { Footing::Firm } else { Footing::None };
         let offset = offset.unwrap_or(0);
         self.cursor.seek(offset);
         (self.delivered_until, self.processed, self.seeks) = (offset, offset, self.seeks + 1);
+        self.lease.committed.store(0, SeqCst);
         *self.lease.finished.lock() = Finished::starting_at(self.seeks, offset);
     }
 }

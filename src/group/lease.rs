@@ -30,6 +30,8 @@ pub(super) struct Lease {
     must_rewind: AtomicBool,
     /// How far batches and transactions that are still open have consumed.
     pub staged_until: AtomicU64,
+    /// What its holder last committed, by any means, or zero if it has sought since.
+    pub committed: AtomicU64,
     pub finished: Mutex<Finished>,
 }
 
@@ -41,8 +43,8 @@ impl Wake for Lease {
 
 impl Lease {
     pub fn new(group: Arc<str>, partition: Arc<Partition>, member: u64, generation: u64, signal: Arc<Signal>) -> Self {
-        let (ended, must_rewind, staged_until, finished) = Default::default();
-        Self { group, partition, member, generation, signal, ended, must_rewind, staged_until, finished }
+        let (ended, must_rewind, staged_until, committed, finished) = Default::default();
+        Self { group, partition, member, generation, signal, ended, must_rewind, staged_until, committed, finished }
     }
 
     pub fn name(&self) -> TopicPartition {
@@ -67,6 +69,11 @@ impl Lease {
             _ => return Err(Error::ForeignTopic { topic: topic() }),
         }
         self.ended.get().map_or(Ok(()), |reason| Err(not_owner(&self.group, &self.partition, reason)))
+    }
+
+    /// Whether committing `offset` would undo a commit that its holder has made by other means.
+    pub fn is_past(&self, offset: u64) -> bool {
+        self.committed.load(SeqCst) > offset
     }
 
     /// Sends the member back to where its group stands, before it next polls or commits.

@@ -89,7 +89,12 @@ impl Consumer {
             }
             // Positions have only moved past markers and aborted records, which need no processing.
             self.holdings.confirm();
-            let (Some(ticket), Some(sleeper)) = (awaited, sleeper) else { break };
+            let Some(sleeper) = sleeper else { break };
+            // The steps above may block for a sync, which uses up a wake-up that was meant for this thread's poll.
+            if !self.signal.is_listening() {
+                continue;
+            }
+            let Some(ticket) = awaited else { break };
             if !matches!(self.engine().journal.poll_published(ticket, sleeper), Some(Ok(()))) {
                 break;
             }
@@ -123,8 +128,8 @@ impl Consumer {
             }
             self.holdings.enqueue(id);
             // What is left of the allowance would not be worth reading a batch for.
-            if allowance.records == 0 && !records.parts.is_empty() || allowance.bytes < self.config.allowance.bytes / 8
-            {
+            let is_full = allowance.records == 0 || allowance.bytes < self.config.allowance.bytes / 8;
+            if is_full && !records.parts.is_empty() {
                 break;
             }
         }
@@ -201,15 +206,20 @@ impl Consumer {
 
     /// Unlike a seek, this leaves no records behind that the group could still want, so `consume` and acks carry on.
     fn skip_to(&mut self, id: PartitionId, policy: Reset) -> Result<()> {
-        let (engine, holding) = (self.log.engine(), self.holdings.by_id.get_mut(&id).expect("the partition is owned"));
+        let lease = self.holdings.by_id[&id].lease.clone();
         let start = if policy == Reset::Latest { Start::Latest } else { Start::Earliest };
-        let offset = start.resolve(engine, &holding.lease.partition)?.at(self.config.isolation);
-        if policy == Reset::Latest && holding.footing == Footing::None {
-            let lease = holding.lease.clone();
+        let offset = start.resolve(self.engine(), &lease.partition)?.at(self.config.isolation);
+        if policy == Reset::Latest {
             self.order_commit(vec![(lease, offset, None)])?;
-            self.holdings.by_id.entry(id).and_modify(|holding| holding.restart(Some(offset)));
-        } else {
-            holding.cursor.seek(offset);
+        }
+        let holding = self.holdings.by_id.get_mut(&id).expect("the partition is owned");
+        holding.cursor.seek(offset);
+        // Or an automatic commit could store an offset that retention has passed.
+        holding.processed = offset;
+        match holding.footing {
+            Footing::Firm => self.holdings.note_moved(id),
+            Footing::None if policy == Reset::Latest => holding.restart(Some(offset)),
+            Footing::None => {}
         }
         Ok(())
     }

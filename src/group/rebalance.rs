@@ -8,7 +8,8 @@ use std::{
 };
 
 /// Hears of changes to a consumer's partitions. It is called inside that consumer's own calls, on its thread, and may
-/// use it to commit, seek or pause.
+/// use it to commit, seek or pause. A call that takes longer than the
+/// [poll interval](crate::ConsumerConfig::max_poll_interval) loses the consumer its partitions.
 ///
 /// ```
 /// use skidway::{Consumer, RebalanceListener, TopicPartition};
@@ -43,11 +44,12 @@ impl Consumer {
         if self.is_in_listener {
             return Ok(());
         }
-        self.notice_topic_changes()?;
+        // A member whose topic was deleted still does its part, or its failing polls would hold the others up for ever.
+        let noticed = self.notice_topic_changes();
         while self.signal.take_membership_changed() {
             self.rebalance().inspect_err(|_| self.signal.note_membership())?;
         }
-        Ok(())
+        noticed
     }
 
     fn rebalance(&mut self) -> Result<()> {
@@ -137,9 +139,13 @@ impl Consumer {
     fn tell(&mut self, event: Event, leases: &[Arc<Lease>]) {
         let Some(mut listener) = self.listener.take_if(|_| !leases.is_empty()) else { return };
         let partitions: Vec<_> = leases.iter().map(|lease| lease.name()).collect();
+        // A poll has no deadline, but a listener that hangs in one must not keep its partitions for ever.
+        let deadline = self.signal.deadline();
+        self.signal.set_deadline(deadline.min(self.engine().host.now() + self.config.max_poll_interval));
         self.is_in_listener = true;
         let told = panic::catch_unwind(AssertUnwindSafe(|| event(&mut *listener, self, &partitions)));
         self.is_in_listener = false;
+        self.signal.set_deadline(deadline);
         self.listener.get_or_insert(listener);
         if let Err(panic) = told {
             // If the caller survives the panic, its next poll takes the rebalance up again.

@@ -50,6 +50,11 @@ impl Signal {
         drop(previous);
     }
 
+    /// Whether nothing has woken the poll since it began to listen.
+    pub fn is_listening(&self) -> bool {
+        self.inbox.lock().sleeper.is_some()
+    }
+
     fn wake_poll(&self) {
         let sleeper = self.inbox.lock().sleeper.take();
         sleeper.into_iter().for_each(Waker::wake);
