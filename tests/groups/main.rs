@@ -1,0 +1,14 @@
+//! Consumer groups, through the public API. Most tests run on the simulated disk and clock, from one thread.
+
+mod acks;
+mod admin;
+mod assignors;
+mod committing;
+mod copy;
+mod exactly_once;
+mod hazards;
+mod membership;
+mod polling;
+mod programs;
+mod support;
+mod wakeups;
