@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 pub type Name = &'static str;
 
+pub const GROUPS: [Name; 2] = ["billing", "shipping"];
+
 /// What a call should answer, or the name of the error that should refuse it. A refusal may leave the model half
 /// changed, so calls are tried on a copy.
 pub type Prediction<T> = Result<T, &'static str>;
@@ -37,6 +39,8 @@ pub struct Topic {
     pub settings: Settings,
     /// Indexed by partition, then offset.
     pub partitions: Vec<Vec<Slot>>,
+    /// By group and partition. They are the topic's, so they go when it does.
+    pub offsets: BTreeMap<(Name, u32), u64>,
     /// Oldest first.
     ids: VecDeque<(u8, Position)>,
 }
@@ -111,7 +115,9 @@ impl Topic {
 impl Model {
     pub fn create_topic(&mut self, key: TopicKey, settings: Settings) -> Prediction<()> {
         let partitions = vec![Vec::new(); settings.partitions as usize];
-        let replaced = self.topics.insert(key.name, Topic { key, settings, partitions, ids: VecDeque::new() });
+        let replaced = self
+            .topics
+            .insert(key.name, Topic { key, settings, partitions, offsets: BTreeMap::new(), ids: VecDeque::new() });
         replaced.map_or(Ok(()), |_| Err("TopicExists"))
     }
 
@@ -210,6 +216,12 @@ impl Model {
         stored.sequence = given.sequence.or(stored.sequence);
         stored.cursor = given.cursor.clone().or(stored.cursor.take());
         Ok(true)
+    }
+
+    pub fn delete_group(&mut self, group: Name) -> Prediction<()> {
+        let is_known = self.topics.values().any(|topic| topic.offsets.keys().any(|key| key.0 == group));
+        self.topics.values_mut().for_each(|topic| topic.offsets.retain(|key, _| key.0 != group));
+        if is_known { Ok(()) } else { Err("UnknownGroup") }
     }
 
     /// What opening the log makes of this state.

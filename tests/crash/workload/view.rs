@@ -1,11 +1,11 @@
 //! All that a user can see of a log, and whether a model agrees with it.
 
 use super::{
-    model::{Model, Producer, Progress, Settings, Slot},
+    model::{GROUPS, Model, Name, Producer, Progress, Settings, Slot},
     payload::Payload,
 };
 use skidway::{Isolation, Log, Result, Start, Topic};
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 #[derive(Debug)]
 pub struct View {
@@ -17,6 +17,7 @@ pub struct View {
 struct TopicView {
     settings: Settings,
     partitions: Vec<PartitionView>,
+    offsets: BTreeMap<(Name, u32), u64>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -29,7 +30,8 @@ pub struct PartitionView {
 
 impl View {
     pub fn read(log: &Log) -> Result<Self> {
-        let topics = log.topics()?.into_iter().map(|topic| Ok((topic.name().to_owned(), TopicView::read(&topic)?)));
+        let topics =
+            log.topics()?.into_iter().map(|topic| Ok((topic.name().to_owned(), TopicView::read(log, &topic)?)));
         let producers = log.producers()?.into_iter().map(|info| {
             let progress = Progress { sequence: info.last_sequence, cursor: info.cursor };
             (info.name, Producer { epoch: info.epoch, progress })
@@ -42,6 +44,7 @@ impl View {
             let partitions = expected.partitions.iter().map(|slots| PartitionView::of(slots));
             name == expected_name
                 && seen.settings == expected.settings
+                && seen.offsets == expected.offsets
                 && partitions.zip(&seen.partitions).all(|(expected, seen)| expected == *seen)
         });
         let producers_agree =
@@ -55,7 +58,7 @@ impl View {
 }
 
 impl TopicView {
-    fn read(topic: &Topic) -> Result<Self> {
+    fn read(log: &Log, topic: &Topic) -> Result<Self> {
         let stored = topic.describe()?.settings;
         let settings = Settings {
             partitions: stored.partitions(),
@@ -63,7 +66,11 @@ impl TopicView {
             dedup_window: stored.dedup_window(),
         };
         let partitions = (0..settings.partitions).map(|partition| PartitionView::read(topic, partition));
-        Ok(Self { settings, partitions: partitions.collect::<Result<_>>()? })
+        let mut offsets = BTreeMap::new();
+        for key in GROUPS.into_iter().flat_map(|group| (0..settings.partitions).map(move |index| (group, index))) {
+            offsets.extend(log.committed(key.0, topic, key.1)?.map(|offset| (key, offset)));
+        }
+        Ok(Self { settings, partitions: partitions.collect::<Result<_>>()?, offsets })
     }
 }
 

@@ -1,6 +1,9 @@
 //! Transactions, and every way in which they end.
 
-use super::{producers, topics, writes};
+use super::{
+    groups::{self, Polled},
+    producers, topics, writes,
+};
 use crate::workload::{
     Run,
     model::{Holder, Model, Outcome, Prediction, TopicKey},
@@ -70,7 +73,18 @@ fn append_to(run: &mut Run, mut begun: Begun) {
 }
 
 pub fn commit(run: &mut Run) {
+    commit_with(run, None);
+}
+
+pub fn consume_and_commit(run: &mut Run) {
+    if let Some(polled) = groups::poll(run) {
+        commit_with(run, Some(polled));
+    }
+}
+
+fn commit_with(run: &mut Run, polled: Option<Polled>) {
     let Some(Begun { mut transaction, facts }) = take_any(run) else { return };
+    polled.iter().for_each(|polled| transaction.consume(&polled.records).expect("they are the group's next"));
     let progress = producers::any_progress(run, facts.holder);
     progress.sequence.inspect(|&sequence| _ = transaction.sequence(sequence));
     progress.cursor.iter().for_each(|cursor| _ = transaction.cursor(cursor));
@@ -79,6 +93,7 @@ pub fn commit(run: &mut Run) {
         facts.check_alive(model)?;
         let is_new = model.advance(facts.holder, &progress)?;
         model.end_transaction(facts.id, if is_new { Outcome::Commit } else { Outcome::Abort });
+        polled.iter().filter(|_| is_new).try_for_each(|polled| polled.consume(model))?;
         Ok(!is_new)
     });
     let Some((pending, is_repeat)) = judged else { return assume_aborted(run, facts.id) };
