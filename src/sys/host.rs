@@ -6,9 +6,16 @@ use std::{
     ops::{Add, Sub},
     sync::Arc,
     task::{Wake, Waker},
-    thread,
     time::{Duration, Instant, SystemTime},
 };
+
+#[cfg(not(skidway_shuttle))]
+use std::thread;
+
+#[cfg(skidway_shuttle)]
+pub(crate) use interleaved::current_thread_waker;
+#[cfg(skidway_shuttle)]
+use shuttle::thread;
 
 /// A reading of the monotonic clock, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,6 +88,7 @@ impl Host for OsHost {
 }
 
 /// Wakes the calling thread from [`Host::park`].
+#[cfg(not(skidway_shuttle))]
 pub(crate) fn current_thread_waker() -> Waker {
     struct Unpark(thread::Thread);
 
@@ -117,4 +125,79 @@ impl Thread {
 pub(crate) fn process_name() -> String {
     let program = std::env::current_exe().ok().and_then(|path| Some(format!(" ({})", path.file_name()?.display())));
     format!("process {}{}", std::process::id(), program.unwrap_or_default())
+}
+
+/// Threads and sleep as the model checker runs them.
+#[cfg(skidway_shuttle)]
+mod interleaved {
+    use super::{Arc, Duration, Host, Moment, Wake, Waker, thread};
+    use crate::sys::System;
+    use shuttle::sync::{Condvar, Mutex};
+    use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+    /// A sleep this short may end at any step. A longer one ends only by a wake-up, so that losing one is a deadlock
+    /// rather than a delay.
+    const SHORT_SLEEP: Duration = Duration::from_millis(10);
+
+    /// The checker's own `park` wakes for no reason, which would hide a lost wake-up.
+    #[derive(Default)]
+    struct Sleeper {
+        is_woken: Mutex<bool>,
+        woken: Condvar,
+    }
+
+    shuttle::thread_local! {
+        static SLEEPER: Arc<Sleeper> = Arc::default();
+    }
+
+    impl Wake for Sleeper {
+        fn wake(self: Arc<Self>) {
+            *self.is_woken.lock().unwrap() = true;
+            self.woken.notify_one();
+        }
+    }
+
+    pub(crate) fn current_thread_waker() -> Waker {
+        SLEEPER.with(Arc::clone).into()
+    }
+
+    struct InterleavedHost {
+        clocks: Arc<dyn Host>,
+        slept_nanos: AtomicU64,
+    }
+
+    impl System {
+        /// Gives a simulated system without threads the checker's.
+        pub fn interleaved(self) -> Self {
+            Self { host: Arc::new(InterleavedHost { clocks: self.host, slept_nanos: AtomicU64::new(0) }), ..self }
+        }
+    }
+
+    impl Host for InterleavedHost {
+        fn wall_ms(&self) -> i64 {
+            self.clocks.wall_ms()
+        }
+
+        fn now(&self) -> Moment {
+            self.clocks.now() + Duration::from_nanos(self.slept_nanos.load(SeqCst))
+        }
+
+        fn random(&self) -> u32 {
+            self.clocks.random()
+        }
+
+        fn park(&self, until: Moment) {
+            if until - self.now() <= SHORT_SLEEP {
+                thread::yield_now();
+                self.slept_nanos.fetch_add((until - self.now()).as_nanos() as u64, SeqCst);
+            } else {
+                let sleeper = SLEEPER.with(Arc::clone);
+                *sleeper.woken.wait_while(sleeper.is_woken.lock().unwrap(), |is_woken| !*is_woken).unwrap() = false;
+            }
+        }
+
+        fn has_threads(&self) -> bool {
+            true
+        }
+    }
 }
