@@ -10,5 +10,6 @@ mod hazards;
 mod membership;
 mod polling;
 mod programs;
+mod retention;
 mod support;
 mod wakeups;
