@@ -33,7 +33,11 @@ fn listen(consumer: &mut Consumer, hear: impl FnMut(&mut Consumer, &'static str,
 }
 
 fn on_revoke(consumer: &mut Consumer, act: impl Fn(&mut Consumer) + Send + 'static) {
-    listen(consumer, move |consumer, event, _| (event == "revoked").then(|| act(consumer)).unwrap_or(()));
+    listen(consumer, move |consumer, event, _| {
+        if event == "revoked" {
+            act(consumer);
+        }
+    });
 }
 
 fn events_of(consumer: &mut Consumer) -> Receiver<String> {
