@@ -33,6 +33,8 @@ use std::{fmt, slice, sync::Arc, time::Duration};
 pub struct Transaction {
     pub(crate) draft: Draft,
     pub(crate) handle: Arc<TransactionHandle>,
+    /// Reused by each append.
+    appending: EntryBuilder,
     has_ended: bool,
 }
 
@@ -40,7 +42,12 @@ impl Transaction {
     pub(super) fn begin(log: Log, producer: Option<ProducerName>, timeout: Option<Duration>) -> Result<Self> {
         let engine = log.engine();
         let handle = engine.begin(producer.clone(), timeout.unwrap_or(engine.config.transaction_timeout))?;
-        Ok(Self { draft: Draft::new(log, producer, 0), handle, has_ended: false })
+        Ok(Self {
+            draft: Draft::new(log, producer, 0),
+            handle,
+            appending: EntryBuilder::with_capacity(256),
+            has_ended: false,
+        })
     }
 
     /// The id under which [`Log::transactions`] lists it.
@@ -72,18 +79,18 @@ impl Transaction {
         records: impl IntoIterator<Item = impl std::borrow::Borrow<Record<'a>>>,
         placed: &mut impl FnMut(Position),
     ) -> Result<()> {
-        let handle = &self.handle;
+        let (handle, entry) = (&self.handle, &mut self.appending);
         let stepped = self.draft.step(topic, |draft| {
             let (engine, made_at, mut has_ids) = (draft.log.engine(), draft.log.engine().topic_changes(), false);
-            let mut entry = EntryBuilder::with_capacity(256);
+            entry.clear();
             entry.push(&Op::Within(handle.id));
             for record in records {
-                topic.encode(record.borrow(), &mut entry, &engine.config)?;
+                topic.encode(record.borrow(), entry, &engine.config)?;
                 has_ids |= record.borrow().id.is_some();
             }
             let topics = slice::from_ref(&topic.shared);
             let write = Write {
-                entry: &mut entry,
+                entry,
                 topics,
                 has_records: true,
                 has_ids,

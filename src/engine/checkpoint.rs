@@ -77,6 +77,7 @@ impl Engine {
             let journal = if closed { order.writer.closing_mark() } else { order.writer.mark() };
             let (end, ticket) = (order.writer.end(), order.writer.last_entry());
             order.state.space.cut(end);
+            order.state.space.checkpoint_began = Some(self.host.now());
             let closed = closed && !writer.has_strays;
             let header = Checkpoint { number: checkpointer.number + 1, closed, journal, ..Checkpoint::default() };
             let mut cut = Cut::of(&order.state, &self.store, header);

@@ -3,19 +3,25 @@
 
 use super::{Engine, Job, State};
 use crate::{
-    Error, Result,
+    Durability, Error, Result,
     format::JournalPosition,
     journal::{Order, Reserve, Usage},
-    sys::sync::Ordering::Relaxed,
+    sys::{Moment, sync::Ordering::Relaxed},
 };
 use std::time::Duration;
 
 /// A checkpoint is worth its syncs after this much of the journal, and more for each file that it must write. A short
 /// journal stays in few pages, and recovers fast.
-const CHECKPOINT_AFTER_BYTES: u64 = 8 << 20;
+const CHECKPOINT_AFTER_BYTES: u64 = 6 << 20;
 const BYTES_PER_PARTITION: u64 = 128 << 10;
 /// The most that the journal grows by at a time, so that a waiting writer soon gets some of it.
 const GROWTH_STEP_BYTES: u64 = 4 << 20;
+/// With `Synced`, the journal stops growing at this many times what is worth a checkpoint. A longer one would not make
+/// the disk faster, only recovery slower. It does grow on if a checkpoint takes longer than [`SLOW_CHECKPOINT`].
+const CHECKPOINTS_OF_ROOM: u64 = 3;
+const SLOW_CHECKPOINT: Duration = Duration::from_millis(150);
+/// This much may always wait for the next sync.
+const MIN_FRAME_BYTES: usize = 1 << 20;
 /// How soon background work that failed is tried again.
 pub(super) const RETRY_AFTER: Duration = Duration::from_millis(250);
 
@@ -25,6 +31,8 @@ pub(super) struct Space {
     review_at: JournalPosition,
     /// Where the latest checkpoint was begun.
     pub cut_at: JournalPosition,
+    /// When the checkpoint that is under way was begun.
+    pub checkpoint_began: Option<Moment>,
     /// The free space in the journal that a waiting write needs.
     wanted_bytes: u64,
     buffers_are_wanted: bool,
@@ -64,7 +72,15 @@ impl Engine {
 
     #[inline]
     fn buffers_are_short(&self, order: &Order<State>, bytes: usize) -> bool {
-        self.store.buffers.used() + order.writer.unwritten_bytes() + bytes > self.config.buffer_bytes
+        let (unwritten, budget) = (order.writer.unwritten_bytes(), self.config.buffer_bytes);
+        self.store.buffers.used() + unwritten + bytes > budget || self.frames_are_full(order, bytes)
+    }
+
+    /// Frames get a small share, because they are held twice over, in buffers that grow by doubling.
+    #[inline]
+    fn frames_are_full(&self, order: &Order<State>, bytes: usize) -> bool {
+        let unwritten = order.writer.unwritten_bytes();
+        unwritten > MIN_FRAME_BYTES && unwritten + bytes > self.config.buffer_bytes / 10
     }
 
     /// Sets the background to work for a write that is waiting.
@@ -73,7 +89,9 @@ impl Engine {
         if order.state.space.obstacle.is_some() {
             return self.journal.hurry(order);
         }
-        if self.buffers_are_short(order, bytes) {
+        if self.frames_are_full(order, bytes) {
+            self.journal.hurry(order);
+        } else if self.buffers_are_short(order, bytes) {
             order.state.space.buffers_are_wanted = true;
             self.journal.hurry(order);
             self.alarm(Job::WriteOut).ring();
@@ -103,21 +121,33 @@ impl Engine {
         if growth_wanted(usage, 0) > 0 || order.writer.wants_paging() {
             self.alarm(Job::Grow).ring();
         }
-        let cost = self.store.partitions_with_tails() as u64 * BYTES_PER_PARTITION
-            + 16 * self.quota.checkpoint_bytes.load(Relaxed);
-        if usage.end.0 - space.cut_at.0 >= (CHECKPOINT_AFTER_BYTES + cost).min(self.config.journal_bytes as u64 / 2) {
+        if usage.end.0 - space.cut_at.0 >= self.checkpoint_after_bytes() {
             self.alarm(Job::Checkpoint).ring();
         } else {
             self.alarm(Job::Checkpoint).set(self.host.now() + self.config.checkpoint_interval);
         }
     }
 
+    fn checkpoint_after_bytes(&self) -> u64 {
+        let cost = self.store.partitions_with_tails() as u64 * BYTES_PER_PARTITION
+            + 16 * self.quota.checkpoint_bytes.load(Relaxed);
+        (CHECKPOINT_AFTER_BYTES + cost).min(self.config.journal_bytes as u64 / 2)
+    }
+
     pub(super) fn grow_step(&self) -> Result<()> {
         let mut order = self.journal.lock();
         order.check_running()?;
         let (usage, wanted) = (order.writer.usage(), std::mem::take(&mut order.state.space.wanted_bytes));
+        let slow_from = order.state.space.checkpoint_began.map(|began| began + SLOW_CHECKPOINT);
         drop(order);
         let bytes = growth_wanted(usage, wanted).min(GROWTH_STEP_BYTES);
+        let is_long_enough = self.config.durability == Durability::Synced
+            && usage.file_bytes >= CHECKPOINTS_OF_ROOM * self.checkpoint_after_bytes().max(wanted);
+        if bytes > 0 && is_long_enough && slow_from.is_none_or(|slow_from| self.host.now() < slow_from) {
+            self.alarm(Job::Checkpoint).ring();
+            self.alarm(Job::Grow).set(slow_from.unwrap_or(self.host.now() + SLOW_CHECKPOINT));
+            return Ok(());
+        }
         // It leaves the tails their room, and takes no more than a quarter of a small disk unless a write needs that.
         let spare = self
             .spare_disk_bytes()
@@ -169,7 +199,7 @@ impl Engine {
 
     pub(super) fn clear_obstacle(&self) {
         let mut order = self.journal.lock();
-        order.state.space.obstacle = None;
+        (order.state.space.obstacle, order.state.space.checkpoint_began) = (None, None);
         order.wake_room_queue();
     }
 }

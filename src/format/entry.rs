@@ -119,9 +119,16 @@ pub(crate) struct EntryBuilder {
 impl EntryBuilder {
     #[inline]
     pub fn with_capacity(bytes: usize) -> Self {
-        let mut builder = Self { bytes: Vec::with_capacity(HEADER_BYTES + 64 + bytes), appending: None, appends: 0 };
-        builder.bytes.put(&[0; HEADER_BYTES]);
-        builder
+        let mut buffer = Vec::with_capacity(HEADER_BYTES + 64 + bytes);
+        buffer.put(&[0; HEADER_BYTES]);
+        Self { bytes: buffer, appending: None, appends: 0 }
+    }
+
+    /// Starts again, in the same memory.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.bytes.truncate(HEADER_BYTES);
+        (self.appending, self.appends) = (None, 0);
     }
 
     pub fn of(op: &Op) -> Self {

@@ -82,8 +82,17 @@ impl JournalFile {
 
     pub(super) fn write_zeros(&self, slots: Range<u16>) -> Result<()> {
         let range = self.start_of(slots.start)..self.start_of(slots.end);
-        let zeros = AlignedBuffer::zeroed(self.geometry.slot_bytes as usize);
+        // Only a long stretch is worth a huge page.
+        let mut zeros = if slots.len() > usize::from(MIN_SLOTS) { self.buffer() } else { AlignedBuffer::default() };
+        zeros.extend_zeroed(self.geometry.slot_bytes as usize);
         range.step_by(zeros.len()).try_for_each(|position| self.write_blocks(&zeros, position))
+    }
+
+    /// An empty buffer for [`write_blocks`](Self::write_blocks).
+    pub(super) fn buffer(&self) -> AlignedBuffer {
+        // A journal that was made for a small cap is for a program that counts its memory.
+        let is_worth_it = self.direct.is_some() && self.geometry.slot_bytes == MAX_SLOT_BYTES;
+        if is_worth_it { AlignedBuffer::for_direct_writes() } else { AlignedBuffer::default() }
     }
 
     pub(super) fn read(&self, buffer: &mut [u8], position: u64) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Cuts entries into frames, laid out in memory as they will be on disk.
 
+use super::JournalFile;
 use crate::{
     format::{
         JournalPosition,
@@ -9,7 +10,7 @@ use crate::{
 };
 
 /// A buffer that a large write has stretched past this is given back.
-const KEEP_BYTES: usize = 8 << 20;
+const KEEP_BYTES: usize = 16 << 20;
 
 pub(super) struct Frames {
     geometry: Geometry,
@@ -22,8 +23,8 @@ pub(super) struct Frames {
 }
 
 impl Frames {
-    pub fn new(geometry: Geometry, start: JournalPosition) -> Self {
-        Self { geometry, start, image: AlignedBuffer::default(), closed: Vec::new(), open: None }
+    pub fn new(file: &JournalFile, start: JournalPosition) -> Self {
+        Self { geometry: file.geometry, start, image: file.buffer(), closed: Vec::new(), open: None }
     }
 
     /// The most journal space that an entry takes, with the frame that ends its block.

@@ -84,6 +84,7 @@ impl Writer {
         let max_slots = cap_slots.max(cap_slots / 2 + 4).try_into().unwrap_or(u16::MAX).max(survey.total_slots);
         let mut writer = Self {
             map: (config.durability == Durability::Buffered).then(|| file.map(max_slots)).flatten(),
+            frames: Frames::new(&file, survey.end),
             mapped_bytes: 0,
             mapped_slots: Vec::new(),
             file: Some(Arc::new(file)),
@@ -91,7 +92,6 @@ impl Writer {
             durability: config.durability,
             slots: Slots::new(geometry.slot_number(survey.start), survey.slots_in_use(geometry), survey.total_slots),
             max_slots,
-            frames: Frames::new(geometry, survey.end),
             spare: None,
             stamp: Stamp { synced: survey.vouched, generation: survey.next_generation, slots: survey.synced_slots },
             latest: Ticket::default(),
@@ -275,7 +275,7 @@ impl Writer {
         if self.durability == Durability::Buffered {
             self.write_through()?;
         }
-        let mut next = self.spare.take().unwrap_or_else(|| Frames::new(self.geometry, self.end()));
+        let mut next = self.spare.take().unwrap_or_else(|| Frames::new(&file, self.end()));
         next.restart(self.end());
         let frames = mem::replace(&mut self.frames, next);
         let (mut places, mut position) = (Vec::new(), frames.start());

@@ -76,7 +76,8 @@ impl Buffers {
     pub(super) fn give_back(&self, mut buffer: Vec<u8>) {
         if buffer.capacity() == POOLED_BYTES {
             let mut pool = self.pool.lock();
-            if pool.len() * POOLED_BYTES < self.budget.saturating_sub(self.used()).min(self.budget / 4) {
+            // What is freed stays with the allocator of the thread that made it, out of reach of other writers.
+            if pool.len() * POOLED_BYTES < self.budget.saturating_sub(self.used()) {
                 buffer.clear();
                 pool.push(buffer);
             }

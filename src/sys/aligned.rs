@@ -5,15 +5,26 @@ use std::ops::{Deref, DerefMut};
 /// The unit that disks write, and the alignment that direct I/O needs.
 pub(crate) const BLOCK_BYTES: usize = 4096;
 
+/// A buffer of this size goes on huge pages. Direct I/O hands the device one piece for each page that is not next to
+/// the one before, and a virtual disk spends much of a large write's time on those.
+const HUGE_FROM_BYTES: usize = 16 << 10;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+
 /// Bytes whose address is a multiple of [`BLOCK_BYTES`].
 #[derive(Default)]
 pub(crate) struct AlignedBuffer {
     /// Padding, then the content. It never reallocates by itself, which would lose the alignment.
     bytes: Vec<u8>,
     padding: usize,
+    likes_huge_pages: bool,
 }
 
 impl AlignedBuffer {
+    /// An empty buffer that will be written to a real device many times.
+    pub fn for_direct_writes() -> Self {
+        Self { likes_huge_pages: true, ..Self::default() }
+    }
+
     pub fn zeroed(len: usize) -> Self {
         let mut buffer = Self::default();
         buffer.extend_zeroed(len);
@@ -43,7 +54,7 @@ impl AlignedBuffer {
     #[inline]
     pub fn clear(&mut self, keep_bytes: usize) {
         if self.bytes.capacity() > keep_bytes {
-            *self = Self::default();
+            (self.bytes, self.padding) = (Vec::new(), 0);
         }
         self.bytes.truncate(self.padding);
     }
@@ -57,11 +68,20 @@ impl AlignedBuffer {
 
     #[cold]
     fn grow(&mut self, more: usize) {
-        let mut bytes: Vec<u8> = Vec::with_capacity((self.len() + more).max(2 * self.len()) + 3 * BLOCK_BYTES);
-        let padding = bytes.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
-        bytes.resize(padding, 0);
+        let wanted = (self.len() + more).max(2 * self.len());
+        let is_huge = cfg!(target_os = "linux") && self.likes_huge_pages && wanted >= HUGE_FROM_BYTES;
+        let alignment = if is_huge { HUGE_PAGE_BYTES } else { BLOCK_BYTES };
+        let len = (wanted + 2 * BLOCK_BYTES).next_multiple_of(alignment);
+        // Zeroed memory is not touched until it is used, so the padding costs nothing.
+        let mut bytes = vec![0_u8; len + alignment];
+        let padding = bytes.as_ptr().addr().wrapping_neg() % alignment;
+        #[cfg(target_os = "linux")]
+        if is_huge {
+            super::linux::ask_for_huge_pages(&mut bytes[padding..padding + len]);
+        }
+        bytes.truncate(padding);
         bytes.extend_from_slice(self);
-        *self = Self { bytes, padding };
+        (self.bytes, self.padding) = (bytes, padding);
     }
 }
 

@@ -66,6 +66,11 @@ pub(super) fn start_writeback(file: &File, range: Range<u64>) {
     unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
+pub(super) fn ask_for_huge_pages(memory: &mut [u8]) {
+    // SAFETY: the memory is the caller's, and this advice changes only how it is backed, never what it holds.
+    unsafe { libc::madvise(memory.as_mut_ptr().cast(), memory.len(), libc::MADV_HUGEPAGE) };
+}
+
 pub(super) fn volume(path: &Path) -> Option<Box<dyn DeviceVolume>> {
     let system = rustix::system::uname();
     let mut numbers = system.release().to_str().ok()?.split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
