@@ -74,4 +74,6 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/transactions.md")]
     struct Transactions;
+    #[doc = include_str!("../docs/consumers.md")]
+    struct Consumers;
 }

@@ -72,8 +72,9 @@ impl Engine {
         for attempt in 0.. {
             let has_tails = self.store.buffers.used() > 0;
             let is_over_cap = self.disk_bytes_claimed() + needed > self.cap_on_partitions();
-            self.look_at_disk();
-            if self.fits(needed) {
+            // Not read back from the quota, which another thread may have told to forget it already.
+            let allowed = self.look_at_disk();
+            if self.disk_bytes_claimed() + needed <= allowed {
                 return self.clear_full_disk(patience);
             } else if patience == Patience::Refuse && is_over_cap && (drops || has_tails) {
                 self.alarm(Job::Checkpoint).ring();
@@ -127,10 +128,12 @@ impl Engine {
         }
     }
 
-    fn look_at_disk(&self) {
+    fn look_at_disk(&self) -> u64 {
         let written = self.store.footprint.bytes();
         let on_disk = self.spare_disk_bytes().map_or(u64::MAX, |spare| written.saturating_add(spare));
-        self.quota.allowed.store(on_disk.min(self.cap_on_partitions()), Relaxed);
+        let allowed = on_disk.min(self.cap_on_partitions());
+        self.quota.allowed.store(allowed, Relaxed);
+        allowed
     }
 
     /// Makes the next append look at the disk.

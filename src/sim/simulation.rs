@@ -71,7 +71,10 @@ impl Simulation {
     /// As [`Log::open`], on the simulated disk.
     pub fn open(&self, directory: impl AsRef<Path>, config: Config) -> Result<Log> {
         let disk = Disk::new(Arc::new(Process::start(self.machine.clone())));
-        Log::open_on(System { disk, host: self.host.clone() }, directory.as_ref(), config)
+        let system = System { disk, host: self.host.clone() };
+        #[cfg(skidway_shuttle)]
+        let system = system.interleaved();
+        Log::open_on(system, directory.as_ref(), config)
     }
 
     /// Ends the process, as `kill -9` does. Its logs can be opened again at once.
