@@ -5,14 +5,19 @@ use super::{Engine, Job, Patience, Write};
 use crate::{
     Error, Result,
     partition::NEW_FILE_BYTES,
-    sys::sync::{AtomicU64, Ordering::Relaxed},
+    sys::sync::{
+        AtomicU64,
+        Ordering::{Relaxed, SeqCst},
+    },
 };
-use std::time::Duration;
+use std::{task::Poll, time::Duration};
 
 /// Left free on the disk, for checkpoints, directories, and writes that were let in at the same moment.
 const MARGIN_BYTES: u64 = 256 << 10;
-/// A write that needs more than this holds its room from the check until it is ordered.
+/// A write that needs more than this, or any write under a cap, holds its room from the check until it is ordered.
 const HOLD_FROM_BYTES: u64 = 2 * NEW_FILE_BYTES;
+/// How long a write waits for others to get their records into segments, where they can be dropped.
+const CROWDED_WAIT: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub(super) struct Quota {
@@ -34,7 +39,7 @@ impl Drop for Held<'_> {
     #[inline]
     fn drop(&mut self) {
         if self.1 > 0 {
-            self.0.held.fetch_sub(self.1, Relaxed);
+            self.0.held.fetch_sub(self.1, SeqCst);
         }
     }
 }
@@ -44,19 +49,28 @@ impl Engine {
     pub(super) fn hold_disk_room(&self, write: &Write) -> Result<Held<'_>> {
         let partitions: u64 = write.topics.iter().map(|topic| u64::from(topic.partition_count())).sum();
         let needed = write.entry.len() as u64 / 8 * 9 + partitions.min(write.entry.appends().into()) * NEW_FILE_BYTES;
-        if !self.fits(needed) {
-            self.find_disk_room(needed, write.patience)?;
-        }
-        if needed < HOLD_FROM_BYTES {
+        if needed < HOLD_FROM_BYTES && self.config.max_bytes.is_none() {
+            if !self.fits(needed) {
+                self.find_disk_room(needed, write.patience)?;
+            }
             return Ok(Held(&self.quota, 0));
         }
-        self.quota.held.fetch_add(needed, Relaxed);
-        Ok(Held(&self.quota, needed))
+        loop {
+            // Holding comes before looking, or two writers could both count on the same room.
+            self.quota.held.fetch_add(needed, SeqCst);
+            let held = Held(&self.quota, needed);
+            if self.fits(0) {
+                return Ok(held);
+            }
+            drop(held);
+            self.find_disk_room(needed, write.patience)?;
+        }
     }
 
     #[inline]
     pub(super) fn disk_bytes_claimed(&self) -> u64 {
-        self.store.footprint.bytes() + self.store.buffers.owed_disk_bytes() + self.quota.held.load(Relaxed)
+        // In the order that a claim moves, so that one which is moving is counted twice rather than missed.
+        self.quota.held.load(SeqCst) + self.store.buffers.owed_disk_bytes() + self.store.footprint.bytes()
     }
 
     #[inline]
@@ -67,14 +81,15 @@ impl Engine {
     #[cold]
     fn find_disk_room(&self, needed: u64, patience: Patience) -> Result<()> {
         self.journal.lock().check_running()?;
-        let drops = self.config.drops_oldest();
+        let (drops, deadline) = (self.config.drops_oldest(), self.host.now() + self.config.max_wait);
         // Each remedy is tried in turn. Other writers may take the room that one makes, so dropping is tried again.
         for attempt in 0.. {
             let has_tails = self.store.buffers.used() > 0;
-            let is_over_cap = self.disk_bytes_claimed() + needed > self.cap_on_partitions();
-            // Not read back from the quota, which another thread may have told to forget it already.
-            let allowed = self.look_at_disk();
-            if self.disk_bytes_claimed() + needed <= allowed {
+            let is_crowded = || self.quota.held.load(SeqCst) > 0 || self.store.buffers.used() > 0;
+            // Other threads move all of these, so each is read once.
+            let (wanted, cap) = (self.disk_bytes_claimed() + needed, self.cap_on_partitions());
+            let is_over_cap = wanted > cap;
+            if wanted <= self.look_at_disk(cap) {
                 return self.clear_full_disk(patience);
             } else if patience == Patience::Refuse && is_over_cap && (drops || has_tails) {
                 self.alarm(Job::Checkpoint).ring();
@@ -84,6 +99,12 @@ impl Engine {
                 // Tails are counted generously, and can be dropped only from segments.
                 let _ = self.with_segment_writer(|writer| writer.write_largest_tails(&self.store, 0, || {}));
             } else if !(is_over_cap && drops && self.drop_oldest(needed).map_err(Error::for_bystander)?) {
+                if self.disk_bytes_claimed() + needed <= self.cap_on_partitions() && is_over_cap {
+                    continue;
+                } else if is_over_cap && drops && (has_tails || is_crowded()) && self.host.now() < deadline {
+                    self.block_on(self.host.now() + CROWDED_WAIT, |_| Poll::<()>::Pending);
+                    continue;
+                }
                 let limit = self.config.max_bytes.filter(|_| is_over_cap);
                 return Err(limit.map_or_else(
                     || Error::DiskFull { path: self.path.clone() },
@@ -128,12 +149,13 @@ impl Engine {
         }
     }
 
-    fn look_at_disk(&self) -> u64 {
+    /// Gives what partitions may take in all.
+    fn look_at_disk(&self, cap: u64) -> u64 {
         let written = self.store.footprint.bytes();
         let on_disk = self.spare_disk_bytes().map_or(u64::MAX, |spare| written.saturating_add(spare));
-        let allowed = on_disk.min(self.cap_on_partitions());
-        self.quota.allowed.store(allowed, Relaxed);
-        allowed
+        self.store.footprint.set_cap(cap);
+        self.quota.allowed.store(on_disk.min(cap), Relaxed);
+        on_disk.min(cap)
     }
 
     /// Makes the next append look at the disk.

@@ -14,21 +14,38 @@ pub(super) const DIRECTORY_BYTES: u64 = 2 * BLOCK_BYTES as u64;
 /// The most that starting a file costs beyond its records: those directories, and a block each of segment and index.
 pub(crate) const NEW_FILE_BYTES: u64 = DIRECTORY_BYTES + 2 * BLOCK_BYTES as u64;
 
-#[derive(Default)]
-pub(crate) struct Footprint(AtomicU64);
+pub(crate) struct Footprint {
+    bytes: AtomicU64,
+    cap: AtomicU64,
+}
+
+impl Default for Footprint {
+    fn default() -> Self {
+        Self { bytes: AtomicU64::new(0), cap: AtomicU64::new(u64::MAX) }
+    }
+}
 
 impl Footprint {
     #[inline]
     pub fn bytes(&self) -> u64 {
-        self.0.load(Relaxed)
+        self.bytes.load(Relaxed)
     }
 
     pub fn add(&self, bytes: u64) {
-        self.0.fetch_add(bytes, Relaxed);
+        self.bytes.fetch_add(bytes, Relaxed);
     }
 
     pub fn subtract(&self, bytes: u64) {
-        self.0.fetch_sub(bytes, Relaxed);
+        self.bytes.fetch_sub(bytes, Relaxed);
+    }
+
+    pub fn set_cap(&self, bytes: u64) {
+        self.cap.store(bytes, Relaxed);
+    }
+
+    /// A key index's room is counted only once its records are in segments, so that can take the count past the cap.
+    pub(super) fn is_over_cap(&self) -> bool {
+        self.bytes() > self.cap.load(Relaxed)
     }
 }
 
