@@ -168,6 +168,8 @@ impl Engine {
         }
         self.journal.sync_all()?;
         passed.into_iter().try_for_each(|(partition, start)| {
+            // First, because the room for a key index is counted with its segments.
+            partition.trim_keys(&self.store);
             self.with_segment_writer(|writer| writer.remove_below(&self.store, partition, start))
         })
     }

@@ -21,6 +21,8 @@ const MIN_RUN_ENTRIES: usize = 256;
 
 pub(super) struct KeyIndex {
     partition: PartitionId,
+    /// The partition's start, when it was last looked at.
+    start: u64,
     /// Oldest first, each starting where the one before ends.
     runs: Vec<Run>,
     recent: BTreeSet<KeyEntry>,
@@ -45,7 +47,7 @@ impl KeyIndex {
                 _ => run::remove(store, partition, offsets),
             }
         }
-        Ok(Self { partition, runs, recent: BTreeSet::new(), recent_offsets: next..next, recent_log_bytes: 0 })
+        Ok(Self { partition, start, runs, recent: BTreeSet::new(), recent_offsets: next..next, recent_log_bytes: 0 })
     }
 
     pub fn remove_files(store: &Store, partition: PartitionId) {
@@ -65,9 +67,9 @@ impl KeyIndex {
 
     /// Reads and indexes some of the records from its end up to `until`.
     pub fn extend(&mut self, store: &Store, partition: &Partition, until: u64, fetched: &mut Fetched) -> Result<()> {
-        let start = partition.offsets(store)?.start;
-        self.runs.extract_if(.., |run| run.offsets.end <= start).for_each(|dead| dead.remove(store));
-        let from = self.end().max(start);
+        let visible = partition.offsets(store)?;
+        self.keep_only(store, visible.start..visible.stable);
+        let from = self.end();
         let next = partition.fetch(
             store,
             &Want { offsets: from..until.max(from), isolation: Isolation::ReadCommitted, max_bytes: 256 << 10 },
@@ -80,34 +82,51 @@ impl KeyIndex {
             || self.recent_log_bytes > MAX_RECENT_LOG_BYTES
         {
             // On a full disk the entries stay in memory, and lookups go on working.
-            let _ =
-                self.write_run(store, start).inspect_err(|error| tracing::warn!(%error, "a key index was not written"));
+            let _ = self.write_run(store).inspect_err(|error| tracing::warn!(%error, "a key index was not written"));
         }
         Ok(())
+    }
+
+    /// Lets go of the entries of deleted records, before they outgrow the room that is set aside for the others.
+    fn keep_only(&mut self, store: &Store, live: Range<u64>) {
+        self.start = live.start;
+        self.runs.extract_if(.., |run| run.offsets.end <= live.start).for_each(|dead| dead.remove(store));
+        let too_many = 2 * (live.end - live.start) + MIN_RUN_ENTRIES as u64;
+        let has_dead = self.runs.first().is_some_and(|run| run.offsets.start < live.start);
+        if self.end() < live.start || has_dead && self.runs.iter().map(Run::len).sum::<u64>() > too_many {
+            self.runs.drain(..).for_each(|run| run.remove(store));
+            (self.recent, self.recent_offsets, self.recent_log_bytes) = (BTreeSet::new(), live.start..live.start, 0);
+        } else if self.recent.len() as u64 > too_many {
+            self.recent.retain(|entry| entry.offset >= live.start);
+        }
     }
 
     /// Saves what would be costly to read again, before the index is dropped from memory.
     pub fn put_away(mut self, store: &Store) {
         if self.recent.len() >= MIN_RUN_ENTRIES {
-            let _ = self.write_run(store, 0);
+            let _ = self.write_run(store);
         }
     }
 
     /// Writes the recent entries into one run with every run that is not much larger, so that there are few runs and
-    /// each entry is rewritten few times. Entries below `start` are left out.
-    fn write_run(&mut self, store: &Store, start: u64) -> Result<()> {
+    /// each entry is rewritten few times. Entries below the start are left out.
+    fn write_run(&mut self, store: &Store) -> Result<()> {
+        if store.footprint.is_over_cap() {
+            return Ok(());
+        }
         let (mut kept, mut count) = (self.runs.len(), self.recent.len() as u64);
         while kept > 0 && self.runs[kept - 1].len() <= 3 * count {
             (kept, count) = (kept - 1, count + self.runs[kept - 1].len());
         }
-        let offsets = self.runs.get(kept).map_or(self.recent_offsets.start, |run| run.offsets.start)..self.end();
+        // A power cut can take back a start that was not synced, so the run claims no offset whose entry it lacks.
+        let start = self.runs.get(kept).map_or(self.recent_offsets.start, |run| run.offsets.start).max(self.start);
         let mut entries: Box<dyn Iterator<Item = _>> = Box::new(self.recent.iter().copied().map(Ok));
         for run in self.runs[kept..].iter().rev() {
             entries =
                 Box::new(Merge(entries.peekable(), run.entries_from(store, KeyEntry::default(), true).peekable()));
         }
         let live = entries.filter(|entry| entry.as_ref().map_or(true, |entry| entry.offset >= start));
-        let merged = Run::write(store, self.partition, offsets, count, live)?;
+        let merged = Run::write(store, self.partition, start..self.end(), count, live)?;
         self.runs.drain(kept..).for_each(|run| run.remove(store));
         self.runs.push(merged);
         (self.recent, self.recent_offsets.start, self.recent_log_bytes) = (BTreeSet::new(), self.end(), 0);

@@ -162,6 +162,14 @@ impl Partition {
         Ok(())
     }
 
+    /// Frees what its key index, if it has one, holds of deleted records.
+    pub fn trim_keys(self: &Arc<Self>, store: &Store) {
+        let has_keys = self.data.lock().settings.key_index();
+        if has_keys && self.advance_keys(store, 0, &mut Fetched::default()).is_err() {
+            self.discard_keys(store);
+        }
+    }
+
     /// Shows `look` an index that reaches `until`.
     fn with_keys<T>(self: &Arc<Self>, store: &Store, until: u64, look: impl Fn(&KeyIndex) -> Result<T>) -> Result<T> {
         let (mut fetched, mut was_rebuilt) = (Fetched::default(), false);
