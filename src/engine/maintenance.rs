@@ -54,6 +54,7 @@ impl Engine {
         let compacted = self.compact_all(Effort::All);
         self.checkpoint()?;
         self.apply_retention(Patience::Wait)?;
+        self.drop_oldest(0)?;
         self.inspect(|_| compacted)
     }
 
@@ -123,12 +124,14 @@ impl Engine {
         let choose = |(settings, partition): &(Arc<TopicSettings>, Arc<Partition>)| {
             let need = partition.need(&self.store, u64::MAX).ok().filter(|_| settings.compact())?;
             let seals = effort == Effort::All || need.is_overdue && need.has_stable;
+            // Otherwise its failure would be forgotten without another try.
+            let is_due = seals || need.is_worth_it || self.maintenance.failures.lock().contains_key(&partition.id);
             if seals {
                 partition.seal(&self.store);
             }
             has_sealed |= seals;
-            must_scrub |= (seals || need.is_worth_it) && settings.compaction_deadline().is_some();
-            (seals || need.is_worth_it).then(|| partition.provisional_end())
+            must_scrub |= is_due && settings.compaction_deadline().is_some();
+            is_due.then(|| partition.provisional_end())
         };
         let limits = partitions.iter().map(choose).collect();
         // Scrubbing comes first, so that after a crash in between the work is still seen to be due.

@@ -157,7 +157,8 @@ impl TopicConfig {
     }
 
     /// Compacts once any record has waited this long, and also overwrites the journal's old copies, so that a value that
-    /// was replaced or erased leaves the log's files. Default: none, and compaction waits until it is worth its cost.
+    /// was replaced or erased leaves the log's files. It must be given together with
+    /// [`compact(true)`](Self::compact). Default: none, and compaction waits until it is worth its cost.
     pub fn compaction_deadline(self, deadline: Duration) -> Self {
         self.with_age(Setting::CompactionDeadline, deadline)
     }
@@ -194,6 +195,11 @@ impl TopicConfig {
     /// Fails on a value that cannot work in this build.
     pub(crate) fn validate(&self) -> Result<()> {
         self.check_ranges()?;
+        let has_deadline = self.numbers[Setting::CompactionDeadline as usize].is_some_and(|ms| ms != UNLIMITED);
+        if has_deadline && self.numbers[Setting::Compact as usize] != Some(1) {
+            let reason = "it must be given together with compact(true), or nothing would be erased".to_owned();
+            return Err(Error::InvalidSetting { setting: "compaction_deadline", reason });
+        }
         self.numbers[Setting::Compression as usize].map_or(Ok(()), |id| codec(id).check_compiled())
     }
 
@@ -337,6 +343,9 @@ impl TopicSettings {
         let mut changed =
             Self { numbers: self.numbers, groups: config.groups.as_ref().unwrap_or(&self.groups).clone() };
         config.given().for_each(|(tag, value)| changed.numbers[tag] = value);
+        if !changed.compact() {
+            changed.numbers[Setting::CompactionDeadline as usize] = UNLIMITED;
+        }
         changed
     }
 

@@ -2,7 +2,7 @@
 //! a record's timestamp or a file's.
 
 use super::{Partition, after, footprint};
-use crate::format::settings::TopicSettings;
+use crate::format::{codec::Compression, settings::TopicSettings};
 
 /// What a partition's limits say of it now.
 #[derive(Clone, Copy, Debug)]
@@ -27,12 +27,14 @@ impl Partition {
         let data = self.data.lock();
         let segments =
             data.segments.iter().map(|segment| (segment.end.offset, segment.end.position, segment.last_append_ms));
+        // A tail that is yet to be compressed may come to almost nothing, so no records are given up for its size.
+        let weight = u64::from(settings.compression() == Compression::None);
         let batches = data
             .tail
             .batches()
-            .map(|batch| (batch.summary.end_offset, batch.stored_bytes() as u64, batch.last_append_ms));
+            .map(|batch| (batch.summary.end_offset, weight * batch.stored_bytes() as u64, batch.last_append_ms));
         let mut bytes =
-            data.segments.iter().map(|segment| segment.end.position).sum::<u64>() + data.tail.stored_bytes();
+            data.segments.iter().map(|segment| segment.end.position).sum::<u64>() + weight * data.tail.stored_bytes();
         let (mut start, age) = (data.start, settings.retention_age());
         for (end_offset, size, last_append_ms) in segments.chain(batches) {
             bytes -= size;

@@ -11,6 +11,8 @@ mod key_map;
 mod output;
 mod plan;
 mod swap;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use plan::Need;
 pub(crate) use swap::Replacement;

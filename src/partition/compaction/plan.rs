@@ -46,6 +46,8 @@ impl Partition {
         let segments = data.segments.iter().map(|segment| (segment.end.offset, segment.first_append_ms));
         let batches = data.tail.batches().map(|batch| (batch.summary.end_offset, batch.first_append_ms));
         let oldest_ms = segments.chain(batches).find(|&(end, _)| end > plan.dirty.start).map(|(_, appended)| appended);
+        // A tail that is in memory already gives no notice of its next record.
+        let oldest_ms = oldest_ms.or(data.tail.is_listed.then_some(now_ms));
         let deadline =
             plan.settings.compaction_deadline().zip(oldest_ms).map(|(deadline, oldest)| after(oldest, deadline));
         let grace =
