@@ -7,7 +7,7 @@ use super::{
     tail,
 };
 use crate::{Result, format::TopicId, sys::sync::Ordering};
-use std::sync::Arc;
+use std::{io::ErrorKind::DirectoryNotEmpty, sync::Arc};
 
 impl SegmentWriter {
     /// Removes the segments that are wholly below `start`.
@@ -72,6 +72,9 @@ impl SegmentWriter {
 
     pub(super) fn remove_topic_directory(&mut self, store: &Store, topic: TopicId) -> Result<()> {
         self.unsynced.add_directory(store.paths.topics().to_owned());
-        store.disk.remove_tree(&store.paths.topic(topic))
+        // A compaction that has not noticed the deletion yet may still make its last files.
+        let remove = || store.disk.remove_tree(&store.paths.topic(topic));
+        let is_raced = |removed: &Result<()>| removed.as_ref().is_err_and(|error| error.is_io(DirectoryNotEmpty));
+        std::iter::repeat_with(remove).take(4).find(|removed| !is_raced(removed)).unwrap_or_else(remove)
     }
 }

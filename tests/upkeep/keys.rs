@@ -198,6 +198,7 @@ fn many_partitions_share_a_budget_that_holds_the_index_of_none() {
     let log = SimLog::with(small().key_index_bytes(1 << 10).max_open_files(16));
     let topic = log.create(indexed().partitions(20));
     (0..3).for_each(|round| drop(topic.append_all((0..1000).map(|key| keyed(key, round))).unwrap()));
+    log.checkpoint().unwrap();
     (0..1000).for_each(|key| assert_eq!(history(&topic, key), ["0", "1", "2"]));
     let (files, descriptors) = (log.files("keys").len(), log.sim.counters().peak_open_files);
     assert!(files >= 20 && descriptors <= 16, "{files} files, {descriptors} descriptors");
