@@ -31,6 +31,8 @@ pub(crate) struct Cursor {
     pub partition: Arc<Partition>,
     position: u64,
     ahead: Option<Ahead>,
+    /// Nothing has been read since a seek, so it may be a lookup rather than a scan.
+    has_sought: bool,
 }
 
 struct Ahead {
@@ -38,6 +40,8 @@ struct Ahead {
     /// The index of the record at the position, and the position after the last one.
     next: usize,
     end: u64,
+    /// It was read for one poll alone, and what is left would make the next a short one.
+    is_for_one_poll: bool,
 }
 
 /// A buffer that was handed out, and can be filled again if its records have been dropped by then.
@@ -45,7 +49,7 @@ pub(crate) type Spare = Option<Arc<Fetched>>;
 
 impl Cursor {
     pub fn new(partition: Arc<Partition>, position: u64) -> Self {
-        Self { partition, position, ahead: None }
+        Self { partition, position, ahead: None, has_sought: true }
     }
 
     pub fn position(&self) -> u64 {
@@ -58,7 +62,7 @@ impl Cursor {
     }
 
     pub fn seek(&mut self, position: u64) {
-        (self.position, self.ahead) = (position, None);
+        (self.position, self.ahead, self.has_sought) = (position, None, true);
     }
 
     /// Takes the next records within `allowance`, which always allows a first. With none to take, the
@@ -73,7 +77,7 @@ impl Cursor {
         let mut ahead = match self.ahead.take() {
             // What was read ahead may have been deleted since.
             Some(ahead) => self.partition.check_position(&engine.store, self.position).map(|_| ahead)?,
-            None => self.fetch(engine, isolation, allowance.bytes, spare)?,
+            None => self.fetch(engine, isolation, *allowance, spare)?,
         };
         let records = &ahead.fetched.records[ahead.next..];
         let mut count = records.len().min(allowance.records.max(allowance.is_untouched.into()));
@@ -100,7 +104,7 @@ impl Cursor {
             origin: None,
         });
         ahead.next += count;
-        if ahead.next < ahead.fetched.records.len() {
+        if ahead.next < ahead.fetched.records.len() && !(ahead.is_for_one_poll && count > 0) {
             self.ahead = Some(ahead);
         } else {
             *spare = Some(ahead.fetched);
@@ -108,19 +112,36 @@ impl Cursor {
         Ok(part)
     }
 
-    fn fetch(&self, engine: &Engine, isolation: Isolation, max_bytes: usize, spare: &mut Spare) -> Result<Ahead> {
-        let max_bytes = max_bytes.clamp(MIN_FETCH_BYTES, MAX_FETCH_BYTES);
+    fn fetch(
+        &mut self,
+        engine: &Engine,
+        isolation: Isolation,
+        allowance: Allowance,
+        spare: &mut Spare,
+    ) -> Result<Ahead> {
+        let max_bytes = allowance.bytes.clamp(MIN_FETCH_BYTES, MAX_FETCH_BYTES);
         // One that a huge record has stretched is let go.
         let is_reusable =
             |fetched: &mut Arc<Fetched>| Arc::get_mut(fetched).is_some_and(|free| free.bytes().len() <= 2 * max_bytes);
         let mut fetched = spare.take_if(is_reusable).unwrap_or_default();
         let out = Arc::get_mut(&mut fetched).expect("the buffer is new, or nobody else has it");
-        let end = self.partition.fetch(
-            &engine.store,
-            &Want { offsets: self.position..u64::MAX, isolation, max_bytes },
-            out,
-        )?;
-        Ok(Ahead { fetched, next: 0, end })
+        let mut fetch = |offsets| {
+            self.partition
+                .fetch(&engine.store, &Want { offsets, isolation, max_bytes }, out)
+                .map(|end| (end, out.records.len()))
+        };
+        let wanted = allowance.records.max(1) as u64;
+        let until = if std::mem::take(&mut self.has_sought) {
+            self.position.saturating_add(wanted.saturating_add(1))
+        } else {
+            u64::MAX
+        };
+        let (mut end, count) = fetch(self.position..until)?;
+        // One more than is wanted shows that no marker or gap cut the read short, and where the position goes next.
+        if end == until && count as u64 <= wanted {
+            (end, _) = fetch(self.position..u64::MAX)?;
+        }
+        Ok(Ahead { fetched, next: 0, end, is_for_one_poll: end == until })
     }
 
     /// Arranges for `watcher` to hear when there may be more to take.
