@@ -1,5 +1,5 @@
-//! A short workload, with a fault at each of its calls to the disk in turn: those that make the log, recover it and
-//! close it too. The workload carries on after the fault, through further crashes.
+//! Short workloads, with a fault at each of their calls to the disk in turn: those that make the log, recover it and
+//! close it too. A workload carries on after the fault, through further crashes.
 
 use crate::{
     support::BOTH_DURABILITIES,
@@ -9,10 +9,13 @@ use crate::{
         seeds_or,
     },
 };
-use skidway::sim::{Calls, Capabilities, Fault};
+use skidway::{
+    Durability,
+    sim::{Calls, Capabilities, Fault},
+};
 
-const WORKLOAD: &[Operation] = &[
-    operation!(topics::create),
+const WRITING: &[Operation] = &[
+    operation!(topics::create_plain),
     operation!(writes::append),
     operation!(producers::take),
     operation!(transactions::begin),
@@ -22,7 +25,7 @@ const WORKLOAD: &[Operation] = &[
     operation!(groups::reset),
     operation!(upkeep::checkpoint),
     operation!(groups::commit),
-    operation!(topics::create),
+    operation!(topics::create_plain),
     operation!(transactions::commit),
     operation!(writes::append_large),
     operation!(transactions::begin),
@@ -33,7 +36,7 @@ const WORKLOAD: &[Operation] = &[
     operation!(topics::alter),
     operation!(writes::append_large),
     operation!(topics::delete),
-    operation!(topics::create),
+    operation!(topics::create_plain),
     operation!(transactions::begin),
     operation!(transactions::abort),
     operation!(upkeep::idle),
@@ -49,26 +52,50 @@ const WORKLOAD: &[Operation] = &[
     operation!(transactions::list),
 ];
 
-/// Runs the workload once for each call that it makes, with whatever `inject` sets up for that call.
+const UPKEEP: &[Operation] = &[
+    operation!(topics::create_table),
+    operation!(writes::send_all),
+    operation!(transactions::begin),
+    operation!(writes::send_all),
+    operation!(transactions::abort),
+    operation!(transactions::begin),
+    operation!(writes::batch),
+    operation!(removal::maintain),
+    operation!(transactions::commit),
+    operation!(writes::send_all),
+    operation!(removal::delete_before),
+    operation!(upkeep::idle),
+    operation!(trouble::cut_power),
+    operation!(upkeep::age),
+    operation!(writes::append),
+    operation!(removal::maintain),
+    operation!(upkeep::close),
+    operation!(reads::keys),
+];
+
 fn at_every_call(inject: impl Fn(&Run, u64)) {
-    let mut points = 0;
-    for (seed, durability) in seeds_or(0..2).flat_map(|seed| BOTH_DURABILITIES.map(|durability| (seed, durability))) {
-        let is_rich = seed % 2 == 0;
-        for call in 0.. {
-            let mut run = Run::new(seed, Levels::Always(durability));
-            let capabilities = Capabilities { allocate: is_rich, map: is_rich, direct: is_rich, volume_sync: is_rich };
-            run.sim.set_capabilities(capabilities);
-            run.note(format!("with a fault at call {call}"));
-            inject(&run, call);
-            run.perform_all(WORKLOAD);
-            if run.sim.counters().faults == 0 {
-                assert!(call > 100, "the workload ended after {call} calls");
-                points += call;
-                break;
-            }
+    for seed in seeds_or(0..2) {
+        BOTH_DURABILITIES.into_iter().for_each(|durability| at_every_call_of(WRITING, seed, durability, &inject));
+        // It makes more calls, and the time goes with their square.
+        at_every_call_of(UPKEEP, seed, BOTH_DURABILITIES[seed as usize % 2], &inject);
+    }
+}
+
+/// Runs the workload once for each call that it makes, with whatever `inject` sets up for that call.
+fn at_every_call_of(workload: &[Operation], seed: u64, durability: Durability, inject: impl Fn(&Run, u64)) {
+    let is_rich = seed.is_multiple_of(2);
+    for call in 0.. {
+        let mut run = Run::new(seed, Levels::Always(durability));
+        let capabilities = Capabilities { allocate: is_rich, map: is_rich, direct: is_rich, volume_sync: is_rich };
+        run.sim.set_capabilities(capabilities);
+        run.note(format!("with a fault at call {call}"));
+        inject(&run, call);
+        run.perform_all(workload);
+        if run.sim.counters().faults == 0 {
+            assert!(call > 100, "the workload ended after {call} calls");
+            return println!("{call} calls");
         }
     }
-    println!("{points} calls");
 }
 
 #[test]

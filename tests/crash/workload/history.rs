@@ -64,7 +64,9 @@ impl History {
         };
         assert!(place >= published, "of {end} steps, {published} were acknowledged or read, and {place} survived");
         self.states.truncate(place + 1);
-        self.push(self.latest().recovered());
+        let mut recovered = self.latest().recovered();
+        view.teach(&mut recovered);
+        self.push(recovered);
         for (producer, (_, seen)) in self.latest_mut().producers.values_mut().zip(&view.producers) {
             producer.epoch = seen.epoch;
         }

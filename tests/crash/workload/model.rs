@@ -1,8 +1,11 @@
 //! What a log should hold, in the plainest terms: no journal, no files and no durability.
 
 use super::payload::Payload;
-use skidway::Position;
-use std::collections::{BTreeMap, VecDeque};
+use skidway::{Compression, Position};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 
 pub type Name = &'static str;
 
@@ -24,6 +27,7 @@ pub struct Model {
 pub struct TopicKey {
     pub name: Name,
     pub incarnation: u32,
+    pub has_key_index: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +35,17 @@ pub struct Settings {
     pub partitions: u32,
     pub segment_bytes: u64,
     pub dedup_window: u64,
+    pub compression: Compression,
+    pub upkeep: Upkeep,
+}
+
+/// The settings under which the log removes records by itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Upkeep {
+    pub retention_bytes: Option<u64>,
+    pub retention_age: Option<Duration>,
+    pub compact: bool,
+    pub compaction_deadline: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +54,12 @@ pub struct Topic {
     pub settings: Settings,
     /// Indexed by partition, then offset.
     pub partitions: Vec<Vec<Slot>>,
+    /// The least that each partition's start can be.
+    pub starts: Vec<u64>,
+    /// Whether it has ever had a retention, or compaction. The log chooses when they act, so the model says only what
+    /// they may remove.
+    pub may_expire: bool,
+    pub may_compact: bool,
     /// By group and partition. They are the topic's, so they go when it does.
     pub offsets: BTreeMap<(Name, u32), u64>,
     /// Oldest first.
@@ -99,7 +120,37 @@ impl Topic {
     pub fn reconfigure(&mut self, settings: Settings) {
         self.settings = settings;
         self.partitions.resize(settings.partitions as usize, Vec::new());
+        self.starts.resize(settings.partitions as usize, 0);
+        self.may_expire |= settings.upkeep.retention_bytes.is_some() || settings.upkeep.retention_age.is_some();
+        self.may_compact |= settings.upkeep.compact;
         self.forget_old_ids();
+    }
+
+    pub fn stable(&self, partition: u32) -> u64 {
+        let slots = &self.partitions[partition as usize];
+        slots.iter().position(|slot| matches!(slot, Slot::Open(..))).unwrap_or(slots.len()) as u64
+    }
+
+    pub fn delete_before(&mut self, partition: u32, offset: u64) -> Prediction<()> {
+        if offset > self.partitions[partition as usize].len() as u64 {
+            return Err("OffsetOutOfRange");
+        } else if offset > self.stable(partition) {
+            return Err("HeldByTransaction");
+        }
+        self.starts[partition as usize] = self.starts[partition as usize].max(offset);
+        Ok(())
+    }
+
+    /// Whether the record at `offset` is stable, and either aborted or followed by a stable commit of its key.
+    pub fn is_obsolete(&self, partition: u32, offset: u64) -> bool {
+        let stable = &self.partitions[partition as usize][..self.stable(partition) as usize];
+        match stable.get(offset as usize..) {
+            Some([Slot::Aborted(_), ..]) => true,
+            Some([Slot::Committed(payload), later @ ..]) => {
+                later.iter().any(|slot| matches!(slot, Slot::Committed(other) if other.key() == payload.key()))
+            }
+            _ => false,
+        }
     }
 
     fn remember(&mut self, id: u8, position: Position) {
@@ -114,11 +165,10 @@ impl Topic {
 
 impl Model {
     pub fn create_topic(&mut self, key: TopicKey, settings: Settings) -> Prediction<()> {
-        let partitions = vec![Vec::new(); settings.partitions as usize];
-        let replaced = self
-            .topics
-            .insert(key.name, Topic { key, settings, partitions, offsets: BTreeMap::new(), ids: VecDeque::new() });
-        replaced.map_or(Ok(()), |_| Err("TopicExists"))
+        let (partitions, starts, offsets, ids, may_expire, may_compact) = Default::default();
+        let mut topic = Topic { key, settings, partitions, starts, may_expire, may_compact, offsets, ids };
+        topic.reconfigure(settings);
+        self.topics.insert(key.name, topic).map_or(Ok(()), |_| Err("TopicExists"))
     }
 
     pub fn topic(&mut self, key: TopicKey) -> Prediction<&mut Topic> {

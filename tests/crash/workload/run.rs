@@ -197,6 +197,7 @@ impl Run {
 
     fn open_and_read(&mut self) -> Result<View> {
         let config = tiny(self.durability).max_transaction_timeout(AGES).transaction_timeout(AGES);
+        let config = config.compaction_bytes(128).key_index_bytes(1 << 10);
         View::read(self.log.insert(self.sim.open(DIRECTORY, config)?))
     }
 

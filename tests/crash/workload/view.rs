@@ -1,10 +1,10 @@
 //! All that a user can see of a log, and whether a model agrees with it.
 
 use super::{
-    model::{GROUPS, Model, Name, Producer, Progress, Settings, Slot},
-    payload::Payload,
+    model::{self, GROUPS, Model, Name, Producer, Progress, Settings, Slot, Upkeep},
+    payload::{KEYS, Payload},
 };
-use skidway::{Isolation, Log, Result, Start, Topic};
+use skidway::{Isolation, Log, Position, Result, Start, Topic};
 use std::{collections::BTreeMap, time::Duration};
 
 #[derive(Debug)]
@@ -22,10 +22,11 @@ struct TopicView {
 
 #[derive(Debug, PartialEq)]
 pub struct PartitionView {
+    pub start: u64,
     pub stable: u64,
     high_watermark: u64,
     pub committed: Vec<(u64, Payload)>,
-    uncommitted: Vec<(u64, Payload)>,
+    pub uncommitted: Vec<(u64, Payload)>,
 }
 
 impl View {
@@ -39,13 +40,19 @@ impl View {
         Ok(Self { topics: topics.collect::<Result<_>>()?, producers: producers.collect() })
     }
 
+    /// Notes in a model that agrees what the log has decided for itself.
+    pub fn teach(&self, model: &mut Model) {
+        for (topic, (_, seen)) in model.topics.values_mut().zip(&self.topics) {
+            topic.starts = seen.partitions.iter().map(|partition| partition.start).collect();
+        }
+    }
+
     pub fn agrees_with(&self, model: &Model) -> bool {
         let topics_agree = self.topics.iter().zip(&model.topics).all(|((name, seen), (expected_name, expected))| {
-            let partitions = expected.partitions.iter().map(|slots| PartitionView::of(slots));
             name == expected_name
                 && seen.settings == expected.settings
                 && seen.offsets == expected.offsets
-                && partitions.zip(&seen.partitions).all(|(expected, seen)| expected == *seen)
+                && (0..).zip(&seen.partitions).all(|(partition, seen)| seen.agrees_with(expected, partition))
         });
         let producers_agree =
             self.producers.iter().zip(&model.producers).all(|((name, seen), (expected_name, expected))| {
@@ -64,13 +71,24 @@ impl TopicView {
             partitions: stored.partitions(),
             segment_bytes: stored.segment_bytes(),
             dedup_window: stored.dedup_window(),
+            compression: stored.compression(),
+            upkeep: Upkeep {
+                retention_bytes: stored.retention_bytes(),
+                retention_age: stored.retention_age(),
+                compact: stored.compact(),
+                compaction_deadline: stored.compaction_deadline(),
+            },
         };
         let partitions = (0..settings.partitions).map(|partition| PartitionView::read(topic, partition));
+        let partitions = partitions.collect::<Result<Vec<_>>>()?;
+        if stored.key_index() {
+            check_lookups(topic, &partitions)?;
+        }
         let mut offsets = BTreeMap::new();
         for key in GROUPS.into_iter().flat_map(|group| (0..settings.partitions).map(move |index| (group, index))) {
             offsets.extend(log.committed(key.0, topic, key.1)?.map(|offset| (key, offset)));
         }
-        Ok(Self { settings, partitions: partitions.collect::<Result<_>>()?, offsets })
+        Ok(Self { settings, partitions, offsets })
     }
 }
 
@@ -90,20 +108,54 @@ impl PartitionView {
             }
         };
         let (committed, uncommitted) = (scan(Isolation::ReadCommitted)?, scan(Isolation::ReadUncommitted)?);
-        Ok(Self { stable: offsets.stable, high_watermark: offsets.high_watermark, committed, uncommitted })
+        Ok(Self {
+            start: offsets.start,
+            stable: offsets.stable,
+            high_watermark: offsets.high_watermark,
+            committed,
+            uncommitted,
+        })
     }
 
-    pub fn of(slots: &[Slot]) -> Self {
-        let stable = slots.iter().position(|slot| matches!(slot, Slot::Open(..))).unwrap_or(slots.len());
-        let committed = (0..).zip(&slots[..stable]).filter_map(|(offset, slot)| match *slot {
-            Slot::Committed(payload) => Some((offset, payload)),
-            _ => None,
-        });
-        let uncommitted = (0..).zip(slots).filter_map(|(offset, slot)| match *slot {
-            Slot::Committed(payload) | Slot::Open(payload, _) | Slot::Aborted(payload) => Some((offset, payload)),
-            Slot::Marker => None,
-        });
-        let (committed, uncommitted) = (committed.collect(), uncommitted.collect());
-        Self { stable: stable as u64, high_watermark: slots.len() as u64, committed, uncommitted }
+    /// Whether it is what the model has, less only what retention and compaction may have removed.
+    pub fn agrees_with(&self, topic: &model::Topic, partition: u32) -> bool {
+        let Some(slots) = topic.partitions.get(partition as usize) else { return false };
+        let (least, stable) = (topic.starts[partition as usize], topic.stable(partition));
+        if (self.stable, self.high_watermark) != (stable, slots.len() as u64)
+            || !(least..=if topic.may_expire { stable } else { least }).contains(&self.start)
+        {
+            return false;
+        }
+        let (mut committed, mut uncommitted) = (Vec::<(u64, Payload)>::new(), Vec::new());
+        for (offset, &slot) in (0..).zip(slots).skip(self.start as usize) {
+            let (Slot::Committed(payload) | Slot::Open(payload, _) | Slot::Aborted(payload)) = slot else { continue };
+            let is_committed = offset < stable && slot == Slot::Committed(payload);
+            let hides_nothing = || committed.iter().all(|(_, earlier)| earlier.key() != payload.key());
+            let may_go =
+                || topic.is_obsolete(partition, offset) || is_committed && payload.is_tombstone() && hides_nothing();
+            if self.uncommitted.get(uncommitted.len()) == Some(&(offset, payload)) || !(topic.may_compact && may_go()) {
+                uncommitted.push((offset, payload));
+                committed.extend(is_committed.then_some((offset, payload)));
+            }
+        }
+        (&committed, &uncommitted) == (&self.committed, &self.uncommitted)
     }
+}
+
+/// Panics unless looking up each key gives what scanning the topic's partitions gave.
+pub fn check_lookups(topic: &Topic, partitions: &[PartitionView]) -> Result<()> {
+    let mut scanned: Vec<_> = (0..)
+        .zip(partitions)
+        .flat_map(|(partition, view)| {
+            view.committed.iter().map(move |&(offset, payload)| (payload, Position { partition, offset }))
+        })
+        .collect();
+    scanned.sort_by_key(|(payload, _)| payload.serial);
+    for key in KEYS {
+        let expected: Vec<_> = scanned.iter().filter(|(payload, _)| payload.key() == key).map(|(_, at)| *at).collect();
+        assert_eq!(topic.latest(key)?.map(|record| record.position()), expected.last().copied(), "{key:?}");
+        let history = topic.history(key)?.map(|record| record.map(|record| record.position()));
+        assert_eq!(history.collect::<Result<Vec<_>>>()?, expected, "{key:?}");
+    }
+    Ok(())
 }

@@ -1,12 +1,11 @@
 //! Groups' offsets: committed, consumed, reset and deleted. Each consumer lives for one operation, so each of its polls
 //! also shows where the group stood.
 
-use super::{topics, writes};
+use super::{reads, topics, writes};
 use crate::workload::{
     Run,
     model::{GROUPS, Model, Name, Prediction, TopicKey},
     payload::Payload,
-    view::PartitionView,
 };
 use skidway::{Commit, Consumer, ConsumerConfig, Records, ResetTo, Topic};
 use std::{ops::Range, time::Duration};
@@ -24,6 +23,16 @@ impl Bookmark {
         let (key, topic) = topics::any(run).filter(|(key, _)| topics::exists(run, *key))?;
         let (group, partition) = (GROUPS[run.rng.usize(..GROUPS.len())], run.rng.u32(..topic.partitions()));
         Some((Self { group, topic: key, partition }, topic))
+    }
+
+    /// Where its partition starts. Retention may have ordered a change that the model does not know, so that is
+    /// waited for.
+    fn start(self, run: &mut Run, topic: &Topic) -> Option<u64> {
+        let expected = &run.model().topics[self.topic.name];
+        if !expected.may_expire {
+            return Some(expected.starts[self.partition as usize]);
+        }
+        run.expect_success(topic.describe()).map(|info| info.partitions[self.partition as usize].offsets.start)
     }
 
     fn get(self, model: &Model) -> Option<u64> {
@@ -52,17 +61,19 @@ impl Polled {
 /// Joins a group and polls once, which must give the committed records that follow the group's offset.
 pub(super) fn poll(run: &mut Run) -> Option<Polled> {
     let (bookmark, topic) = Bookmark::any(run)?;
+    let start = bookmark.start(run, &topic)?;
+    let from = bookmark.get(run.model()).unwrap_or(start);
     let config = ConsumerConfig::default().max_records(run.rng.usize(1..=3));
     let polled = run.log().consumer(bookmark.group, &[], config).and_then(|mut consumer| {
         consumer.assign(&[(&topic, bookmark.partition)])?;
         Ok((consumer.poll(Duration::ZERO)?, consumer.position(&topic, bookmark.partition)?, consumer))
     });
-    let (records, position, consumer) = run.expect_success(polled)?;
+    let is_overtaken = |_: &mut Model| if from < start { Err("OffsetOutOfRange") } else { Ok(()) };
+    let ((records, position, consumer), ()) = run.judge(polled, is_overtaken)?;
     // Taking a partition waits until the offset that it starts from is published, and with it all before.
     run.acknowledge();
 
-    let passed = bookmark.get(run.model()).unwrap_or(0)..position;
-    let view = PartitionView::of(&run.model().topics[bookmark.topic.name].partitions[bookmark.partition as usize]);
+    let (passed, view) = (from..position, reads::scan(run, bookmark.topic, &topic, bookmark.partition)?);
     let expected: Vec<_> = view.committed.into_iter().filter(|(offset, _)| passed.contains(offset)).collect();
     assert_eq!(Vec::from_iter(records.iter().map(|record| (record.offset(), Payload::of(record)))), expected);
     let end = view.stable.max(passed.start);
@@ -95,11 +106,12 @@ pub fn consume(run: &mut Run) {
 
 pub fn reset(run: &mut Run) {
     let Some((bookmark, topic)) = Bookmark::any(run) else { return };
+    let Some(start) = bookmark.start(run, &topic) else { return };
     let end = run.model().topics[bookmark.topic.name].partitions[bookmark.partition as usize].len() as u64;
     let (from, wanted) = (bookmark.get(run.model()), run.rng.u64(..=end + 1));
     let reset = run.log().reset_group(bookmark.group, &topic, Some(bookmark.partition), ResetTo::Offset(wanted));
-    if let Some((changes, ())) = run.judge(reset, |model| bookmark.set(model, wanted.min(end))) {
-        assert_eq!((changes[0].from, changes[0].to), (from, wanted.min(end)));
+    if let Some((changes, ())) = run.judge(reset, |model| bookmark.set(model, wanted.clamp(start, end))) {
+        assert_eq!((changes[0].from, changes[0].to), (from, wanted.clamp(start, end)));
         run.acknowledge();
     }
 }

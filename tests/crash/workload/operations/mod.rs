@@ -4,6 +4,7 @@
 pub mod groups;
 pub mod producers;
 pub mod reads;
+pub mod removal;
 pub mod topics;
 pub mod transactions;
 pub mod trouble;

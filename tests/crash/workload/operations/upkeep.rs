@@ -29,6 +29,11 @@ pub fn idle(run: &mut Run) {
     }
 }
 
+/// Lets a minute pass, and leaves the work that falls due to a later operation.
+pub fn age(run: &mut Run) {
+    run.sim.advance(Duration::from_secs(60));
+}
+
 pub fn close(run: &mut Run) {
     if run.expect_success(run.log().close()).is_some() {
         run.assume(|model| model.abort_where(|_| true));

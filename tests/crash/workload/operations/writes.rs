@@ -148,7 +148,9 @@ pub(super) fn any_append(run: &mut Run, key: TopicKey, topic: &Topic, count: u32
     let payload = Payload { serial: run.next_serial(), filler_bytes: run.rng.u32(..most_bytes) };
     let remembers_ids = topics::exists(run, key) && run.model().topics[key.name].settings.dedup_window > 0;
     let id = (remembers_ids && run.rng.u8(..3) == 0).then(|| run.rng.u8(..6));
-    Append { topic: key, partition: run.rng.u32(..topic.partitions()), payload, id }
+    let partition =
+        if key.has_key_index { topic.partition_for(payload.key()) } else { run.rng.u32(..topic.partitions()) };
+    Append { topic: key, partition, payload, id }
 }
 
 pub(super) fn record_for(append: &Append) -> Record<'static> {
