@@ -5,6 +5,8 @@
 //! To add a subject, write a module and list it in [`SUBJECTS`].
 
 mod child;
+mod codecs;
+mod compaction;
 mod exactly_once;
 mod group_poll;
 mod idle;
@@ -19,6 +21,7 @@ mod send;
 mod support;
 mod table;
 mod transaction;
+mod upkeep_latency;
 mod wake_up;
 
 use sampling::Rounds;
@@ -36,6 +39,9 @@ const SUBJECTS: &[(&str, Measure)] = &[
     ("exactly-once", exactly_once::measure),
     ("partitions", partitions::measure),
     ("wake-up", wake_up::measure),
+    ("upkeep-latency", upkeep_latency::measure),
+    ("codecs", codecs::measure),
+    ("compaction", compaction::measure),
     ("open", open::measure),
     ("memory", memory::measure),
     ("idle", idle::measure),
