@@ -67,14 +67,20 @@ impl SegmentWriter {
                 partition.discard_keys(store);
             }
         }
-        self.remove_topic_directory(store, topic)
+        self.remove_topic_directory(store, topic);
+        Ok(())
     }
 
-    pub(super) fn remove_topic_directory(&mut self, store: &Store, topic: TopicId) -> Result<()> {
+    pub(super) fn remove_topic_directory(&mut self, store: &Store, topic: TopicId) {
         self.unsynced.add_directory(store.paths.topics().to_owned());
         // A compaction that has not noticed the deletion yet may still make its last files.
         let remove = || store.disk.remove_tree(&store.paths.topic(topic));
         let is_raced = |removed: &Result<()>| removed.as_ref().is_err_and(|error| error.is_io(DirectoryNotEmpty));
-        std::iter::repeat_with(remove).take(4).find(|removed| !is_raced(removed)).unwrap_or_else(remove)
+        let removed = std::iter::repeat_with(remove).take(4).find(|removed| !is_raced(removed)).unwrap_or_else(remove);
+        // Its id is never used again, so what stays is only wasted space, and must not hold up checkpoints.
+        if let Err(error) = removed {
+            tracing::warn!(%error, "a deleted topic's files stay until the log is next opened");
+            self.has_strays = true;
+        }
     }
 }

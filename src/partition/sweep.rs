@@ -29,7 +29,7 @@ impl SegmentWriter {
         self.unsynced.add_directory(store.paths.topics().to_owned());
         for id in store.disk.list(store.paths.topics())?.iter().filter_map(|name| paths::parse_topic(name)) {
             let Some(topic) = topics.get(&id) else {
-                self.remove_topic_directory(store, id)?;
+                self.remove_topic_directory(store, id);
                 continue;
             };
             let names = store.disk.list(&store.paths.topic(id))?;

@@ -14,6 +14,8 @@ pub(super) struct KeyMap {
     len: usize,
     max_slots: usize,
     hashes: Vec<Option<[u64; 2]>>,
+    /// Whether some record that it was given has no key.
+    pub has_keyless: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -34,14 +36,24 @@ impl KeyMap {
                 .last()
                 .unwrap_or(4)
         ];
-        Self { hasher: SipHasher13::new_with_keys(first, second), slots, len: 0, max_slots, hashes: Vec::new() }
+        Self {
+            hasher: SipHasher13::new_with_keys(first, second),
+            slots,
+            len: 0,
+            max_slots,
+            hashes: Vec::new(),
+            has_keyless: false,
+        }
     }
 
     /// Adds records in order. Gives the offset of the first for which there is no room.
     pub fn insert_all(&mut self, records: &[Located], bytes: &[u8]) -> Option<u64> {
         self.hash_all(records, bytes);
         for (index, record) in records.iter().enumerate() {
-            let Some(hash) = self.hash_at(index) else { continue };
+            let Some(hash) = self.hash_at(index) else {
+                self.has_keyless = true;
+                continue;
+            };
             let mut place = self.place_of(hash);
             if self.slots[place].after == 0 {
                 if self.len >= self.slots.len() / 4 * 3 {
@@ -56,6 +68,14 @@ impl KeyMap {
             self.slots[place] = Slot { hash, after: record.offset + 1 };
         }
         None
+    }
+
+    /// Each key's latest offset, in order. They take no more memory than growing the table did.
+    pub fn survivors(&self) -> Vec<u64> {
+        let mut offsets = Vec::with_capacity(self.len);
+        offsets.extend(self.slots.iter().filter_map(|slot| slot.after.checked_sub(1)));
+        offsets.sort_unstable();
+        offsets
     }
 
     /// Says of each record whether the map has a later one with its key.

@@ -20,7 +20,7 @@ pub(crate) use swap::Replacement;
 use super::{Fetched, Isolation, Partition, SegmentWriter, Store, Want};
 use crate::{
     Error, Result,
-    format::{checkpoint::Segment, record::Located, settings::TopicSettings},
+    format::{checkpoint::Segment, codec::Compression, record::Located, settings::TopicSettings},
 };
 use key_map::KeyMap;
 use output::Output;
@@ -43,6 +43,8 @@ struct Pass<'a, O> {
     overseer: &'a O,
     start: u64,
     latest: KeyMap,
+    /// The offsets in `mapped` that hold the latest record of a key.
+    survivors: Vec<u64>,
     /// The offsets that are in the map, and so are cleaned for the first time.
     mapped: Range<u64>,
     /// Tombstones below this offset have had their grace period.
@@ -70,11 +72,13 @@ impl Partition {
             overseer,
             start,
             latest,
+            survivors: Vec::new(),
             mapped,
             expired_until,
             kept_new_tombstone: false,
         };
         let passed = pass.map_keys().and_then(|()| {
+            pass.survivors = pass.latest.survivors();
             let groups = plan.groups(store, pass.mapped.clone());
             groups.into_iter().try_for_each(|inputs| pass.rewrite(inputs))
         });
@@ -91,19 +95,27 @@ impl Partition {
 }
 
 impl<O: Overseer> Pass<'_, O> {
-    /// Gives `visit` each committed record of `offsets`, until it answers `false`.
+    /// Gives `visit` each committed record of `offsets`, until it answers `false`. Before each read, `narrow` may choose
+    /// part of what is left, and what comes before that part is passed over.
     fn read(
         (partition, store, overseer): (&Partition, &Store, &O),
-        offsets: Range<u64>,
+        mut offsets: Range<u64>,
+        narrow: impl Fn(Range<u64>) -> Range<u64>,
         mut visit: impl FnMut(&[Located], &[u8]) -> Result<bool>,
     ) -> Result<()> {
-        let (mut want, mut fetched) =
-            (Want { offsets, isolation: Isolation::ReadCommitted, max_bytes: 256 << 10 }, Fetched::default());
-        while !want.offsets.is_empty() {
+        let mut fetched = Fetched::default();
+        loop {
             overseer.go_on()?;
-            let next = partition.fetch(store, &want, &mut fetched)?;
-            assert!(next > want.offsets.start, "a pass stays below the stable offset");
-            want.offsets.start = if visit(&fetched.records, fetched.bytes())? { next } else { want.offsets.end };
+            let want =
+                Want { offsets: narrow(offsets.clone()), isolation: Isolation::ReadCommitted, max_bytes: 256 << 10 };
+            if want.offsets.is_empty() {
+                break;
+            }
+            offsets.start = partition.fetch(store, &want, &mut fetched)?;
+            assert!(offsets.start > want.offsets.start, "a pass stays below the stable offset");
+            if !visit(&fetched.records, fetched.bytes())? {
+                break;
+            }
         }
         Ok(())
     }
@@ -111,11 +123,16 @@ impl<O: Overseer> Pass<'_, O> {
     /// Fills the map, and ends `mapped` where it is full.
     fn map_keys(&mut self) -> Result<()> {
         let (latest, mapped) = (&mut self.latest, &mut self.mapped);
-        Self::read((self.partition, self.store, self.overseer), mapped.clone(), |records, bytes| {
-            let left_out = latest.insert_all(records, bytes);
-            mapped.end = left_out.unwrap_or(mapped.end);
-            Ok(left_out.is_none())
-        })
+        Self::read(
+            (self.partition, self.store, self.overseer),
+            mapped.clone(),
+            |rest| rest,
+            |records, bytes| {
+                let left_out = latest.insert_all(records, bytes);
+                mapped.end = left_out.unwrap_or(mapped.end);
+                Ok(left_out.is_none())
+            },
+        )
     }
 
     /// Replaces consecutive segments by one.
@@ -125,8 +142,21 @@ impl<O: Overseer> Pass<'_, O> {
         // Only a segment that was compacted before is known to hold no markers or aborted records.
         let mut is_changed = inputs.len() > 1 || inputs[0].version == 0 || inputs[0].base_offset < self.start;
         let mut superseded = Vec::new();
-        Self::read((self.partition, self.store, self.overseer), offsets, |records, bytes| {
-            self.latest.find_superseded(records, bytes, &mut superseded);
+        // Records that are passed over are not seen to be dropped.
+        is_changed |= offsets.start < self.mapped.end && self.mapped.start < offsets.end;
+        let can_skip = !self.latest.has_keyless && self.settings.compression() == Compression::None;
+        let (mapped, survivors) = (&self.mapped, &self.survivors);
+        let narrow = |rest: Range<u64>| if can_skip { skip_to_survivor(rest, mapped, survivors) } else { rest };
+        Self::read((self.partition, self.store, self.overseer), offsets, narrow, |records, bytes| {
+            // Only the records from before the map need looking up in it.
+            let (earlier, later) = records.split_at(records.partition_point(|record| record.offset < mapped.start));
+            self.latest.find_superseded(earlier, bytes, &mut superseded);
+            let mut survivors = &survivors
+                [later.first().map_or(0, |first| survivors.partition_point(|&offset| offset < first.offset))..];
+            superseded.extend(later.iter().map(|record| {
+                let survives = survivors.first() == Some(&record.offset) && survivors.split_off_first().is_some();
+                !survives && record.offset < mapped.end && record.key(bytes).is_some()
+            }));
             for (record, &is_superseded) in records.iter().zip(&superseded) {
                 let tombstone = record.key(bytes).filter(|_| !is_superseded && record.value(bytes).is_none());
                 let is_spent = match tombstone {
@@ -150,4 +180,18 @@ impl<O: Overseer> Pass<'_, O> {
         }
         Ok(())
     }
+}
+
+/// The part of `rest` to read next. Where the survivors of `mapped` are far apart, it is the next one alone.
+fn skip_to_survivor(rest: Range<u64>, mapped: &Range<u64>, survivors: &[u64]) -> Range<u64> {
+    /// Reading one record by itself costs about as much as reading this many in a row.
+    const RECORDS_PER_LOOKUP: u64 = 64;
+    const SAMPLE: usize = 16;
+    if !mapped.contains(&rest.start) {
+        return rest;
+    }
+    let later = &survivors[survivors.partition_point(|&offset| offset < rest.start)..];
+    let next = later.first().copied().unwrap_or(mapped.end).min(rest.end);
+    let is_sparse = later.get(SAMPLE).is_some_and(|far| far - later[0] > SAMPLE as u64 * RECORDS_PER_LOOKUP);
+    next..if is_sparse { rest.end.min(next + 1) } else { rest.end }
 }

@@ -67,8 +67,14 @@ impl SegmentWriter {
         self.unsynced.add_directory(store.paths.partition(partition.id));
         self.remove_side_files(store, partition.key(&old[0]))?;
         old[1..].iter().try_for_each(|segment| self.remove_files(store, partition.key(segment)))?;
-        // It is missing if retention or a deletion has removed it, and then they removed the old file too.
-        crate::sys::ignore_missing(store.disk.rename(&store.paths.staged(key), &store.paths.segment(key)))?;
+        let renamed =
+            crate::sys::ignore_missing(store.disk.rename(&store.paths.staged(key), &store.paths.segment(key)))?;
+        // Retention has removed it, and an earlier swap of the same segment may have put its own file there since.
+        if renamed.is_none()
+            && partition.data.lock().segments.first().is_none_or(|first| first.base_offset > key.base_offset)
+        {
+            store.disk.remove_file(&store.paths.segment(key))?;
+        }
         // An error would name the file by the path that it was opened under.
         store.forget(key);
         store.footprint.subtract(old.iter().map(footprint::of_segment).sum());
