@@ -38,6 +38,21 @@ pub enum Error {
     /// The directory holds something other than a log. It was left untouched.
     #[error("{path} is not a Skidway log: it holds {found:?} and no checkpoint; open a log or an empty directory")]
     NotALog { path: PathBuf, found: String },
+    /// A log was to be read where there is none.
+    #[error("there is no Skidway log in {path}")]
+    NoLog { path: PathBuf },
+    /// A log that was [opened read-only](crate::Log::open_read_only) was asked to change something.
+    #[error("{path} was opened read-only; open it with Log::open to write or to join a group")]
+    ReadOnly { path: PathBuf },
+    /// A backup or an export would have overwritten something.
+    #[error("{path} is in the way: choose a destination that is empty or missing")]
+    DestinationExists { path: PathBuf },
+    /// The source of an import is not something that can be imported.
+    #[error("cannot import {path}: {reason}")]
+    NotKafkaData { path: PathBuf, reason: String },
+    /// A segment holds messages in a format from before Kafka 0.11.
+    #[error("{path} has Kafka's message format v{version} at byte {position}; only v2, from Kafka 0.11 on, is read")]
+    OldMessageFormat { path: PathBuf, position: u64, version: u8 },
     /// Stored bytes are not what was written. Nothing was cut or deleted.
     #[error("{path} is damaged at byte {position}{}: {detail}", describe_offsets(offsets))]
     Corrupt { path: PathBuf, position: u64, offsets: Option<Range<u64>>, detail: String },

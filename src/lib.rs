@@ -32,6 +32,9 @@
 //! | limit what is kept | [`TopicConfig`], [`Config::max_bytes`] |
 //! | share partitions among threads, and resume after a restart | [`Consumer`] |
 //! | process each record exactly once | [`WriteBatch::consume`], [`Transaction::consume`] |
+//! | look at a log from another process | [`Log::open_read_only`], [`Log::metrics`] |
+//! | check or copy a log | [`verify`], [`SegmentDump`], [`Log::backup`] |
+//! | move from or to Kafka | [`Log::import`], [`Topic::export`] |
 
 mod api;
 mod config;
@@ -46,6 +49,7 @@ mod partition;
 pub mod sim;
 mod sys;
 mod ticket;
+mod tools;
 
 pub use api::{
     History, IntoBytes, Log, OwnedRecord, PartitionInfo, Pending, Producer, Reader, Receipt, Record, RecordIter,
@@ -57,6 +61,7 @@ pub use error::{Error, Result};
 pub use format::{
     Position,
     codec::Compression,
+    metrics::{Histogram, WriterMetrics},
     record::Headers,
     settings::{TopicConfig, TopicSettings},
 };
@@ -66,6 +71,10 @@ pub use group::{
     StickyAssignor, SubscribedTopic, Subscriptions, TopicPartition,
 };
 pub use partition::{Isolation, Offsets};
+pub use tools::{
+    AbortedImport, BackupReport, BatchInfo, Damage, ExportReport, GroupMetrics, ImportReport, Marker, Metrics,
+    PartitionCopy, PartitionLag, PartitionMetrics, Progress, SegmentDump, Verification, verify,
+};
 
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]

@@ -6,7 +6,12 @@ use crate::{
     engine::{Engine, SharedTopic},
     sys::System,
 };
-use std::{fmt, path::Path, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 /// An open directory of topics. The handle is cheap to clone and can be used from any thread. The log closes when the
 /// last handle to it is dropped, counting its topics, readers, batches and transactions.
@@ -47,12 +52,40 @@ impl Log {
     /// other things; [`Corrupt`](Error::Corrupt) or [`NewerFormat`](Error::NewerFormat) for its checkpoint or journal.
     /// None of these changes any stored data.
     pub fn open(directory: impl AsRef<Path>, config: Config) -> Result<Self> {
-        let directory = directory.as_ref();
-        // Files are opened on demand, perhaps after the program has changed its working directory.
-        let absolute = std::path::absolute(directory);
-        let absolute =
-            absolute.map_err(|cause| Error::Io { action: "open", path: directory.into(), cause: cause.into() })?;
-        Self::open_on(System::real(), &absolute, config)
+        Self::open_on(System::real(), &absolute(directory.as_ref())?, config)
+    }
+
+    /// Opens a log only to read it, from any process: beside its writer, or on a read-only file system. It changes no
+    /// file and keeps no writer out. It blocks while it replays the journal into memory.
+    ///
+    /// It sees every write that was acknowledged before the call, and none that lacks the writer's durability. With no
+    /// writer it sees what recovery would, so transactions that were open are aborted. Then it follows: readers and
+    /// [`Topic::offsets`] within about 20 ms, and calls that list or describe things at once. Metrics, group members
+    /// and the ages of transactions are the writer's of about 100 ms before.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// use skidway::{Config, Error, Log, Record, TopicConfig};
+    ///
+    /// let log = Log::open(dir.path(), Config::default())?;
+    /// log.ensure_topic("orders", TopicConfig::default())?.append(Record::new("created"))?;
+    ///
+    /// let orders = Log::open_read_only(dir.path())?.topic("orders")?;
+    /// assert_eq!(orders.offsets(0)?.high_watermark, 1);
+    /// assert!(matches!(orders.append(Record::new("paid")), Err(Error::ReadOnly { .. })));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`NoLog`](Error::NoLog) if the directory holds none; [`Corrupt`](Error::Corrupt) or
+    /// [`NewerFormat`](Error::NewerFormat) for its checkpoint or journal. Afterwards every write, and joining a group,
+    /// fails with [`ReadOnly`](Error::ReadOnly).
+    pub fn open_read_only(directory: impl AsRef<Path>) -> Result<Self> {
+        Self::open_read_only_on(System::real(), &absolute(directory.as_ref())?)
+    }
+
+    pub(crate) fn open_read_only_on(system: System, directory: &Path) -> Result<Self> {
+        Ok(Self(Arc::new(CloseOnDrop(Engine::open_read_only(system, directory)?))))
     }
 
     pub(crate) fn open_on(system: System, directory: &Path, config: Config) -> Result<Self> {
@@ -79,6 +112,17 @@ impl Log {
     /// The log's directory.
     pub fn path(&self) -> &Path {
         &self.engine().path
+    }
+
+    /// Whether it was [opened read-only](Self::open_read_only).
+    pub fn is_read_only(&self) -> bool {
+        self.engine().is_read_only()
+    }
+
+    /// For a read-only log, the process that has the directory open for writing now, if one has. For any other log it
+    /// is `None`. It fails only if the log is closed or the directory cannot be read.
+    pub fn writer(&self) -> Result<Option<String>> {
+        self.engine().writer_name()
     }
 
     /// What opening the log found and did.
@@ -160,7 +204,7 @@ impl Log {
     }
 
     /// Blocks until every write ordered so far is on the device, whatever the configured durability. It fails if any
-    /// of them may not be.
+    /// of them may not be. A read-only log instead catches up with all that its writer has published.
     pub fn sync(&self) -> Result<()> {
         self.engine().sync()
     }
@@ -190,6 +234,11 @@ impl Log {
     pub fn close(&self) -> Result<()> {
         self.engine().close()
     }
+}
+
+/// Files are opened on demand, perhaps after the program has changed its working directory.
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
+    std::path::absolute(path).map_err(|cause| Error::Io { action: "open", path: path.into(), cause: cause.into() })
 }
 
 impl fmt::Debug for Log {

@@ -15,6 +15,7 @@ mod transaction;
 
 pub(crate) use cursor::{Allowance, Cursor, Spare};
 pub(crate) use draft::{Condition, Draft};
+pub(crate) use log::absolute;
 pub(crate) use records::{Origin, Part};
 
 pub use batch::{Receipt, WriteBatch};

@@ -29,6 +29,8 @@ impl State {
         change: &mut Change,
         placed: &mut impl FnMut(Position),
     ) -> Decoded<()> {
+        self.activity.counted.writes += 1;
+        self.activity.counted.written_bytes += entry.bytes.len() as u64;
         let (mut ops, mut within) = (entry.ops(), None);
         while let Some(op) = ops.next()? {
             match op {
@@ -61,6 +63,7 @@ impl State {
             let position =
                 Position { partition: id.index, offset: partition.push(kind, record.timestamp, record.body) };
             placed(position);
+            self.activity.counted.records += 1;
             // A transaction's ids are remembered by the entry that commits it.
             if let (Some(id), None) = (record.id, within) {
                 ids.push((id, position));
@@ -88,6 +91,8 @@ impl State {
             }
             Op::AlterTopic { topic, config } => self.alter_topic(topic, &config, change)?,
             Op::DeleteTopic(topic) => self.delete_topic(topic, change)?,
+            Op::ReserveTopics(count) => self.next_topic.0 += u64::from(count),
+            Op::AdoptTopics(topics) => topics.into_iter().try_for_each(|topic| self.adopt_topic(topic, change))?,
             Op::DeleteBefore { partition, offset } => {
                 change.of(self.partition(partition).ok_or(UNKNOWN)?).delete_before(offset)
             }
@@ -122,6 +127,16 @@ impl State {
         self.topics.get_mut(&id).ok_or(UNKNOWN)
     }
 
+    fn adopt_topic(&mut self, stored: StoredTopic, change: &mut Change) -> Decoded<()> {
+        let id = stored.id;
+        if id >= self.next_topic || self.topics.contains_key(&id) {
+            return Err(UNKNOWN);
+        }
+        self.add_topic(stored);
+        change.store.footprint.add(self.topic_mut(id)?.all_partitions().map(|partition| partition.footprint()).sum());
+        Ok(())
+    }
+
     fn alter_topic(&mut self, id: TopicId, config: &TopicConfig, change: &mut Change) -> Decoded<()> {
         let topic = self.topic_mut(id)?;
         let settings = topic.settings.changed(config);
@@ -153,10 +168,13 @@ impl State {
         Ok(())
     }
 
-    fn end_transaction(&mut self, id: TransactionId, outcome: Outcome, change: &mut Change) {
+    pub(super) fn end_transaction(&mut self, id: TransactionId, outcome: Outcome, change: &mut Change) {
         let Some(transaction) = self.transactions.remove(id) else { return };
         for partition in transaction.partitions.iter().filter_map(|&partition| self.partition(partition)) {
             change.of(partition).end_transaction(id, outcome);
+        }
+        if let Some(began) = transaction.began() {
+            self.activity.transaction_ended(outcome, change.store.now() - began);
         }
         transaction.ids.release(&mut self.topics);
     }

@@ -33,12 +33,14 @@ pub(crate) enum Job {
     Retain,
     /// Compacts, and brings key indexes up to date.
     Compact,
+    /// Writes the status file, or in a read-only log, follows the writer.
+    Status,
     /// Runs users' callbacks. Its thread starts with the first, and nothing else depends on it.
     Callbacks,
 }
 
 impl Job {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Sync,
         Self::Grow,
         Self::Expire,
@@ -47,17 +49,19 @@ impl Job {
         Self::Checkpoint,
         Self::Retain,
         Self::Compact,
+        Self::Status,
         Self::Callbacks,
     ];
 }
 
 /// Jobs that may block for long have a thread each, so that a stalled sync holds up no other kind of work.
-const THREADS: [(&str, &[Job]); 5] = [
+const THREADS: [(&str, &[Job]); 6] = [
     ("skidway-sync", &[Job::Sync]),
     ("skidway-tend", &[Job::Grow, Job::Expire, Job::Timers]),
     ("skidway-write", &[Job::WriteOut]),
     ("skidway-ckpt", &[Job::Checkpoint, Job::Retain]),
     ("skidway-clean", &[Job::Compact]),
+    ("skidway-status", &[Job::Status]),
 ];
 
 #[derive(Default)]
@@ -82,13 +86,22 @@ impl Engine {
             Job::Checkpoint => &self.background.checkpoint,
             Job::Retain => &self.store.retention_alarm,
             Job::Compact => &self.store.compaction_alarm,
+            Job::Status => &self.journal.status_alarm,
             Job::Callbacks => &self.callbacks.alarm,
         }
     }
 
+    fn has_job(&self, job: Job) -> bool {
+        job == Job::Status || !self.is_read_only()
+    }
+
+    fn due(&self, job: Job) -> Moment {
+        if self.has_job(job) { self.alarm(job).due() } else { Moment::NEVER }
+    }
+
     /// Runs one step of `job` if it is due, and gives whether it was.
     pub fn step(&self, job: Job) -> bool {
-        if !self.alarm(job).take_if_due(self.host.now()) {
+        if !self.has_job(job) || !self.alarm(job).take_if_due(self.host.now()) {
             return false;
         }
         let stepped = contain_panic(|| match job {
@@ -100,11 +113,16 @@ impl Engine {
             Job::Checkpoint => self.checkpoint_step(),
             Job::Retain => self.retain_step(),
             Job::Compact => self.compact_step(),
+            Job::Status if self.is_read_only() => self.follow_step(),
+            Job::Status => self.status_step(),
             Job::Callbacks => self.callbacks_step(),
         });
         // A step has dealt with any other error: it has stopped the log, or arranged to try again.
         if let Err(bug @ Error::Internal { .. }) = stepped {
             self.journal.fail(bug);
+        }
+        if job != Job::Status {
+            self.note_status_change();
         }
         true
     }
@@ -112,12 +130,12 @@ impl Engine {
     /// Runs one step of each of `jobs` that is due. If none was, sleeps until one is or `deadline`.
     fn step_or_sleep(&self, jobs: &[Job], deadline: Moment) {
         if jobs.iter().filter(|&&job| self.step(job)).count() == 0 {
-            self.host.park(jobs.iter().map(|&job| self.alarm(job).due()).fold(deadline, Ord::min));
+            self.host.park(jobs.iter().map(|&job| self.due(job)).fold(deadline, Ord::min));
         }
     }
 
     pub(super) fn start_threads(self: &Arc<Self>) -> Result<()> {
-        for (name, jobs) in THREADS {
+        for (name, jobs) in THREADS.into_iter().filter(|(_, jobs)| self.has_job(jobs[0])) {
             let thread =
                 self.start_thread(name, jobs, |engine| engine.background.is_stopping.load(Ordering::SeqCst))?;
             self.background.threads.lock().extend(thread);

@@ -31,7 +31,7 @@ impl Checkpointer {
 
 impl Engine {
     pub fn checkpoint(&self) -> Result<()> {
-        self.check_open()?;
+        self.check_writable()?;
         self.with_checkpointer(|checkpointer| self.write_checkpoint(checkpointer, Occasion::Running)).map(drop)
     }
 
@@ -57,6 +57,8 @@ impl Engine {
         checkpointer.directory.reserve(bytes.len()).inspect_err(|error| self.obstructed(error))?;
         checkpointer.directory.store(&bytes).map_err(|cause| self.journal.fail(cause))?;
         checkpointer.number = cut.checkpoint.number;
+        self.journal.lock().state.activity.counted.checkpoints += 1;
+        self.note_status_change();
 
         if occasion == Occasion::Running {
             self.journal.release_before(cut.checkpoint.journal.position);
@@ -152,17 +154,17 @@ impl Engine {
 }
 
 /// The state at one place in the order.
-struct Cut {
-    checkpoint: Checkpoint,
+pub(super) struct Cut {
+    pub checkpoint: Checkpoint,
     /// In the order that the checkpoint lists them.
-    partitions: Vec<Arc<Partition>>,
+    pub partitions: Vec<Arc<Partition>>,
     /// How many of compaction's swaps it adopts.
     swaps: usize,
 }
 
 impl Cut {
     /// Runs under the order's lock, so it leaves the lists of segments for later.
-    fn of(state: &State, store: &Store, header: Checkpoint) -> Self {
+    pub fn of(state: &State, store: &Store, header: Checkpoint) -> Self {
         let topics = state.all_topics().map(|topic| StoredTopic {
             id: topic.shared.id,
             name: topic.shared.name.to_string(),

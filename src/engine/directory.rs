@@ -14,6 +14,12 @@ use std::path::{Path, PathBuf};
 const LOCK: &str = "lock";
 /// The lock file says who holds it. Its length is fixed, so that it can be rewritten on a full disk.
 const HOLDER_BYTES: usize = 256;
+/// An empty file that the writer locks once it has recovered. Readers test this lock, so they never keep a writer from
+/// taking the other.
+pub(super) const LIVE: &str = "live";
+pub(super) const STATUS: &str = "status";
+/// The start of a checkpoint, with its checksum.
+const HEAD_BYTES: usize = 32;
 const COPIES: [&str; 2] = ["checkpoint.0", "checkpoint.1"];
 const JOURNAL: &str = "journal";
 const JOURNAL_FILE: &str = "frames";
@@ -54,7 +60,7 @@ impl Directory {
         }
         let mut directory =
             Self { disk: disk.clone(), path: path.to_owned(), copies: Vec::new(), _lock: lock(disk, path)? };
-        let found = match directory.read_checkpoint() {
+        let found = match read_checkpoint(disk, path) {
             Err(damage @ Error::Corrupt { .. }) => {
                 let names = disk.list(path)?;
                 if names.iter().any(|name| name == TOPICS) || JournalFile::was_used(disk, directory.journal())? {
@@ -62,7 +68,7 @@ impl Directory {
                 }
                 refuse_strangers(path, &names)?;
                 directory.create(system, config)?;
-                Found { was_created: true, ..directory.read_checkpoint()? }
+                Found { was_created: true, ..read_checkpoint(disk, path)? }
             }
             found => found?,
         };
@@ -71,55 +77,33 @@ impl Directory {
     }
 
     pub fn journal(&self) -> PathBuf {
-        self.path.join(JOURNAL).join(JOURNAL_FILE)
+        journal_in(&self.path)
     }
 
     pub fn topics(&self) -> PathBuf {
-        self.path.join(TOPICS)
+        topics_in(&self.path)
     }
 
-    /// Each step is durable before the next, so a checkpoint is never found without its journal.
     fn create(&mut self, system: &System, config: &Config) -> Result<()> {
-        let (salt, journal_directory) = (system.host.random(), self.path.join(JOURNAL));
-        self.disk.create_dirs(&journal_directory)?;
-        let slots = JournalFile::create(&self.disk, self.journal(), salt, config.journal_bytes)?;
-        self.disk.sync_dir(&journal_directory)?;
-        self.disk.sync_dir(&self.path)?;
-        let journal = JournalMark { salt, slots, ..JournalMark::default() };
+        let journal = create_journal(system, &self.path, config)?;
         self.open_copies()?;
         self.store(&Checkpoint { closed: true, journal, ..Checkpoint::default() }.encode())
+    }
+
+    /// Makes a closed log of a directory whose segments are in place and durable. It opens only once all is there.
+    pub fn complete(system: &System, path: &Path, checkpoint: Checkpoint) -> Result<()> {
+        let journal = create_journal(system, path, &Config::default())?;
+        let bytes = Checkpoint { number: 1, closed: true, journal, ..checkpoint }.encode();
+        for name in COPIES {
+            write_synced(&system.disk.open(path.join(name), Mode::Create)?, &bytes)?;
+        }
+        system.disk.sync_dir(path)
     }
 
     fn open_copies(&mut self) -> Result<()> {
         self.copies =
             COPIES.iter().map(|name| self.disk.open(self.path.join(name), Mode::Create)).collect::<Result<_>>()?;
         Ok(())
-    }
-
-    fn read_checkpoint(&self) -> Result<Found> {
-        let (mut intact, mut damage) = (Vec::new(), Vec::new());
-        for (copy, name) in COPIES.into_iter().enumerate() {
-            let path = self.path.join(name);
-            let Some(file) = ignore_missing(self.disk.open(path.clone(), Mode::Read))? else {
-                damage.push(format!("{name} is missing"));
-                continue;
-            };
-            let mut bytes = file.read_from(0, u64::MAX)?;
-            match Checkpoint::decode(&bytes) {
-                Ok((checkpoint, len)) => {
-                    bytes.truncate(len);
-                    intact.push(Found { checkpoint, was_created: false, is_mirrored: false, bytes, copy });
-                }
-                Err(newer @ DecodeError::NewerVersion(_)) => return Err(newer.in_file(&path, 0)),
-                Err(cause) => damage.push(format!("in {name}, {cause}")),
-            }
-        }
-        let is_mirrored = matches!(&intact[..], [first, second] if first.bytes == second.bytes);
-        let newest = intact.into_iter().rev().max_by_key(|found| found.checkpoint.number);
-        newest.map(|found| Found { is_mirrored, ..found }).ok_or_else(|| {
-            let detail = format!("no copy of the checkpoint is intact ({}); see `skidway repair`", damage.join("; "));
-            Error::corrupt(self.path.join(COPIES[0]), 0, detail)
-        })
     }
 
     /// Makes `found` durable in both copies, as the next checkpoint assumes. A crash or a failed sync may have left
@@ -159,6 +143,110 @@ impl Directory {
     }
 }
 
+pub(super) fn journal_in(directory: &Path) -> PathBuf {
+    directory.join(JOURNAL).join(JOURNAL_FILE)
+}
+
+pub(super) fn topics_in(directory: &Path) -> PathBuf {
+    directory.join(TOPICS)
+}
+
+pub(super) fn holds_log(disk: &Disk, directory: &Path) -> Result<bool> {
+    let names = ignore_missing(disk.list(directory))?.unwrap_or_default();
+    let has = |wanted: &str| names.iter().any(|name| name == wanted);
+    Ok(has(TOPICS) && has(JOURNAL) || COPIES.into_iter().any(has))
+}
+
+/// The size of the journal and the checkpoints, as far as it can be told.
+pub(super) fn fixed_bytes(disk: &Disk, directory: &Path) -> u64 {
+    let paths = COPIES.map(|name| directory.join(name)).into_iter().chain([journal_in(directory)]);
+    paths.filter_map(|path| disk.open(path, Mode::Read).ok()?.len().ok()).sum()
+}
+
+/// It is durable on return, so a checkpoint is never found without its journal.
+fn create_journal(System { disk, host }: &System, directory: &Path, config: &Config) -> Result<JournalMark> {
+    let (salt, journal_directory) = (host.random(), directory.join(JOURNAL));
+    disk.create_dirs(&journal_directory)?;
+    let slots = JournalFile::create(disk, journal_in(directory), salt, config.journal_bytes)?;
+    // A later open may find the disk too full to make it.
+    drop(disk.open(directory.join(LIVE), Mode::Create)?);
+    disk.sync_dir(&journal_directory)?;
+    disk.sync_dir(directory)?;
+    Ok(JournalMark { salt, slots, ..JournalMark::default() })
+}
+
+/// The inner error says what is wrong with the copy.
+fn read_copy(disk: &Disk, directory: &Path, copy: usize) -> Result<Result<Found, String>> {
+    let path = directory.join(COPIES[copy]);
+    let Some(file) = ignore_missing(disk.open(path.clone(), Mode::Read))? else {
+        return Ok(Err(format!("{} is missing", COPIES[copy])));
+    };
+    let mut bytes = file.read_from(0, u64::MAX)?;
+    match Checkpoint::decode(&bytes) {
+        Ok((checkpoint, len)) => {
+            bytes.truncate(len);
+            Ok(Ok(Found { checkpoint, was_created: false, is_mirrored: false, bytes, copy }))
+        }
+        Err(newer @ DecodeError::NewerVersion(_)) => Err(newer.in_file(&path, 0)),
+        Err(cause) => Ok(Err(format!("in {}, {cause}", COPIES[copy]))),
+    }
+}
+
+pub(super) fn read_checkpoint(disk: &Disk, directory: &Path) -> Result<Found> {
+    let (mut intact, mut damage) = (Vec::new(), Vec::new());
+    for copy in 0..COPIES.len() {
+        match read_copy(disk, directory, copy)? {
+            Ok(found) => intact.push(found),
+            Err(detail) => damage.push(detail),
+        }
+    }
+    let is_mirrored = matches!(&intact[..], [first, second] if first.bytes == second.bytes);
+    let newest = intact.into_iter().rev().max_by_key(|found| found.checkpoint.number);
+    newest.map(|found| Found { is_mirrored, ..found }).ok_or_else(|| {
+        let detail = format!("no copy of the checkpoint is intact ({}); see `skidway repair`", damage.join("; "));
+        Error::corrupt(directory.join(COPIES[0]), 0, detail)
+    })
+}
+
+pub(super) fn damaged_copies(disk: &Disk, directory: &Path) -> Result<Vec<Error>> {
+    let mut damage = Vec::new();
+    for (copy, name) in COPIES.into_iter().enumerate() {
+        damage.extend(read_copy(disk, directory, copy)?.err().map(|why| Error::corrupt(directory.join(name), 0, why)));
+    }
+    Ok(damage)
+}
+
+/// Tells cheaply whether another process has begun to store a checkpoint since one was read.
+pub(super) struct Heads {
+    seen: Vec<Vec<u8>>,
+    /// The start of the one that was read. The second copy may be about to get it.
+    taken: Vec<u8>,
+}
+
+impl Heads {
+    pub fn with_checkpoint(disk: &Disk, directory: &Path) -> Result<(Found, Self)> {
+        let (seen, found) = (Self::read(disk, directory)?, read_checkpoint(disk, directory)?);
+        let taken = found.bytes.iter().copied().take(HEAD_BYTES).collect();
+        Ok((found, Self { seen, taken }))
+    }
+
+    pub fn have_changed(&self, disk: &Disk, directory: &Path) -> Result<bool> {
+        Ok(Self::read(disk, directory)?.iter().zip(&self.seen).any(|(now, seen)| now != seen && *now != self.taken))
+    }
+
+    fn read(disk: &Disk, directory: &Path) -> Result<Vec<Vec<u8>>> {
+        let head = |name| disk.open(directory.join(name), Mode::Read)?.read_from(0, HEAD_BYTES as u64);
+        COPIES.into_iter().map(|name| Ok(ignore_missing(head(name))?.unwrap_or_default())).collect()
+    }
+}
+
+/// Who last took the directory's lock.
+pub(super) fn holder(disk: &Disk, directory: &Path) -> String {
+    let written = disk.open(directory.join(LOCK), Mode::Read).and_then(|file| file.read_from(0, HOLDER_BYTES as u64));
+    let holder = String::from_utf8_lossy(&written.unwrap_or_default()).trim().to_owned();
+    if holder.is_empty() { "another process".to_owned() } else { holder }
+}
+
 fn write_synced(file: &File, bytes: &[u8]) -> Result<()> {
     file.write_at(bytes, 0)?;
     file.sync()
@@ -172,7 +260,7 @@ fn sync_if_allowed(disk: &Disk, directory: &Path) -> Result<()> {
 
 /// A new log goes only where nothing else lives. Hidden files and a volume's `lost+found` do not count.
 fn refuse_strangers(path: &Path, names: &[String]) -> Result<()> {
-    let is_ours = |name: &str| [LOCK, JOURNAL, TOPICS].contains(&name) || COPIES.contains(&name);
+    let is_ours = |name: &str| [LOCK, LIVE, STATUS, JOURNAL, TOPICS].contains(&name) || COPIES.contains(&name);
     let stranger = names.iter().find(|name| !is_ours(name) && !name.starts_with('.') && *name != "lost+found");
     stranger.map_or(Ok(()), |name| Err(Error::NotALog { path: path.to_owned(), found: name.clone() }))
 }
@@ -180,10 +268,7 @@ fn refuse_strangers(path: &Path, names: &[String]) -> Result<()> {
 fn lock(disk: &Disk, directory: &Path) -> Result<DirectoryLock> {
     let file = disk.open(directory.join(LOCK), Mode::Create)?;
     let Some(lock) = disk.try_lock(file.path())? else {
-        let written = file.read_from(0, HOLDER_BYTES as u64).unwrap_or_default();
-        let holder = String::from_utf8_lossy(&written).trim().to_owned();
-        let holder = if holder.is_empty() { "another process".to_owned() } else { holder };
-        return Err(Error::Locked { path: directory.to_owned(), holder });
+        return Err(Error::Locked { path: directory.to_owned(), holder: holder(disk, directory) });
     };
     // It only improves another process's error message, so it may fail.
     let _ = file.write_at(format!("{:1$.1$}\n", sys::process_name(), HOLDER_BYTES - 1).as_bytes(), 0);

@@ -194,6 +194,7 @@ impl Engine {
                     error: error.clone(),
                 };
                 tracing::error!(topic = failure.topic, partition = failure.partition, %error, "maintenance failed");
+                self.note_background_failure();
                 let retry_at = self.host.now() + FAILURE_REST;
                 self.alarm(Job::Compact).set(retry_at);
                 failures.insert(partition.id, (failure, retry_at));

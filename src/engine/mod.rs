@@ -1,15 +1,18 @@
 //! The engine: it orders and applies entries, checkpoints, recovers, and runs the background work.
 //!
-//! Lock order: compaction, then the checkpointer, then the segment writer, then a key index,
+//! Lock order: an import, the follower or the status, then compaction, then the checkpointer, then the segment writer, then a key index,
 //! then the order (the journal's lock), then one partition,
 //! then the store's lists and caches. Neither the order nor a partition is held across a sync or the user's code.
 
+mod activity;
+mod adoption;
 mod apply;
 mod background;
 mod callbacks;
 mod checkpoint;
 mod dedup;
 mod directory;
+mod follower;
 mod keys;
 mod layers;
 mod maintenance;
@@ -17,10 +20,13 @@ mod offsets;
 mod producers;
 mod quota;
 mod recovery;
+mod replica;
 mod retention;
 mod shutdown;
+mod snapshot;
 mod space;
 mod state;
+mod status;
 mod topics;
 mod transactions;
 mod turn;
@@ -31,9 +37,11 @@ pub use producers::ProducerInfo;
 pub use recovery::Recovery;
 pub use transactions::TransactionInfo;
 
+pub(crate) use adoption::Newcomers;
 pub(crate) use background::Job;
 pub(crate) use keys::{Latest, Stay};
 pub(crate) use producers::{ProducerName, Progress};
+pub(crate) use snapshot::Snapshot;
 pub(crate) use state::{SharedTopic, State};
 pub(crate) use transactions::TransactionHandle;
 pub(crate) use turn::Patience;
@@ -44,16 +52,20 @@ use crate::{
     journal::Journal,
     partition::Store,
     sys::{
-        Host,
+        Disk, Host, System,
         sync::{AtomicBool, AtomicU64, Mutex, Ordering},
     },
     ticket::Ticket,
 };
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 pub(crate) struct Engine {
     pub config: Config,
     pub host: Arc<dyn Host>,
+    pub disk: Disk,
     pub path: PathBuf,
     pub journal: Journal<State>,
     pub store: Store,
@@ -65,6 +77,11 @@ pub(crate) struct Engine {
     layers: layers::Layers,
     maintenance: maintenance::Maintenance,
     quota: quota::Quota,
+    reporter: status::Reporter,
+    /// Only a read-only log has one.
+    follower: Option<follower::Follower>,
+    /// Held for the whole of an import.
+    adopting: Mutex<()>,
     topic_changes: Arc<AtomicU64>,
     /// Held for the whole of a close, and keeps its result for any other that is called.
     closing: Mutex<Option<Result<()>>>,
@@ -73,6 +90,44 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
+    /// An engine with neither a checkpointer nor a follower.
+    fn assemble(
+        System { disk, host }: System,
+        path: &Path,
+        config: Config,
+        journal: Journal<State>,
+        store: Store,
+        recovery: Recovery,
+    ) -> Self {
+        let topic_changes = journal.lock().state.topic_watchers.changes.clone();
+        Self {
+            config,
+            host,
+            disk,
+            path: path.to_owned(),
+            journal,
+            store,
+            recovery,
+            topic_changes,
+            checkpointer: Default::default(),
+            background: Default::default(),
+            callbacks: Default::default(),
+            layers: Default::default(),
+            maintenance: Default::default(),
+            quota: Default::default(),
+            reporter: Default::default(),
+            follower: None,
+            adopting: Default::default(),
+            closing: Default::default(),
+            is_closed: Default::default(),
+            next_token: Default::default(),
+        }
+    }
+
+    pub fn system(&self) -> System {
+        System { disk: self.disk.clone(), host: self.host.clone() }
+    }
+
     /// A number that tells one waiter from another.
     pub fn token(&self) -> u64 {
         self.next_token.fetch_add(1, Ordering::Relaxed)
@@ -92,12 +147,20 @@ impl Engine {
     /// Fails if a reader that has caught up would wait for ever. It must register its waker first, because a log that
     /// ends wakes only those who have.
     pub fn check_worth_waiting(&self) -> Result<()> {
-        if self.journal.has_ended() { self.journal.lock().check_running() } else { Ok(()) }
+        if !self.journal.has_ended() {
+            return Ok(());
+        }
+        let order = self.journal.lock();
+        match order.check_running() {
+            Err(Error::ReadOnly { .. }) => order.check_healthy(),
+            ended => ended,
+        }
     }
 
     /// Answers a question about the state, once what the answer rests on is published.
     pub fn inspect<T>(&self, look: impl FnOnce(&State) -> Result<T>) -> Result<T> {
         self.check_open()?;
+        self.catch_up()?;
         let order = self.journal.lock();
         let (answer, ticket) = (look(&order.state), order.writer.last_entry());
         drop(order);
@@ -112,6 +175,7 @@ impl Engine {
     /// Blocks until everything ordered so far is on the device.
     pub fn sync(&self) -> Result<()> {
         self.check_open()?;
+        self.catch_up()?;
         self.journal.sync_all()?;
         self.journal.lock().check_healthy()
     }

@@ -59,8 +59,9 @@ impl State {
 }
 
 impl Engine {
-    /// Fails if storing offsets for `group` would make one group too many.
+    /// Fails if storing offsets for `group` would make one group too many, or the log is read-only.
     pub fn check_room_for_group(&self, state: &State, group: &str) -> Result<()> {
+        self.check_writable()?;
         let (groups, limit) = (&state.offsets.0, self.config.max_groups);
         let fits = groups.len() < limit || groups.contains_key(group);
         if fits { Ok(()) } else { Err(Error::LimitReached { setting: "max_groups", limit }) }

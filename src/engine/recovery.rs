@@ -1,6 +1,6 @@
 //! Opening a log. Its time follows the size of the journal and the number of segments, not the amount of data.
 
-use super::{Engine, Job, State, checkpoint::Checkpointer, directory::Directory, quota::Quota};
+use super::{Engine, Job, State, adoption, checkpoint::Checkpointer, directory::Directory, quota::Quota};
 use crate::{
     Config, Durability, Error, Result,
     error::contain_panic,
@@ -42,7 +42,9 @@ impl Engine {
     pub fn open(system: System, path: &Path, config: Config) -> Result<Arc<Self>> {
         let config = config.resolve()?;
         let engine = Arc::new(contain_panic(|| Self::recover(system, path, config))?);
-        if let Err(error) = engine.start_threads().and_then(|()| engine.finish_recovery()) {
+        if let Err(error) =
+            engine.start_threads().and_then(|()| engine.finish_recovery()).and_then(|()| engine.announce())
+        {
             engine.journal.fail(error.clone());
             let _ = engine.close();
             return Err(error);
@@ -72,7 +74,9 @@ impl Engine {
         let published = Arc::new(Reached::default());
         let store = Store::new(system.clone(), directory.topics(), published.clone(), &config);
         if !report.clean {
-            let swept = store.writer().sweep(&store, &found.checkpoint.topics)?;
+            let mut topics = adoption::adopted_since(&found.checkpoint, &survey, &store, &system.disk, file.path())?;
+            topics.extend_from_slice(&found.checkpoint.topics);
+            let swept = store.writer().sweep(&store, &topics)?;
             (report.segments_cut, report.segments_removed) = (swept.segments_cut, swept.segments_removed);
         }
         let (number, closed) = (found.checkpoint.number, found.checkpoint.closed);
@@ -84,6 +88,7 @@ impl Engine {
             store.ask_for_upkeep(&topic.settings);
         }
         report.entries_replayed = replay(&survey, &file, &mut state, &store)?;
+        state.activity = Default::default();
         report.transactions_aborted = state.transactions.open_count() as u64;
 
         // After a clean close the first frame is always synced: it is what tells the next open to sweep.
@@ -91,24 +96,9 @@ impl Engine {
         let may_defer_sync = config.durability == Durability::Buffered && is_marked_unclean;
         let writer = Writer::resume(file, survey, &config, may_defer_sync)?;
         report.duration = system.host.now() - began;
-        Ok(Self {
-            topic_changes: state.topic_watchers.changes.clone(),
-            journal: Journal::new(writer, state, published, system.host.clone(), &config),
-            checkpointer: Mutex::new(Some(Checkpointer::new(directory, number))),
-            config,
-            host: system.host,
-            path: path.to_owned(),
-            store,
-            recovery: report,
-            background: Default::default(),
-            callbacks: Default::default(),
-            layers: Default::default(),
-            maintenance: Default::default(),
-            quota,
-            closing: Default::default(),
-            is_closed: Default::default(),
-            next_token: Default::default(),
-        })
+        let journal = Journal::new(writer, state, published, system.host.clone(), &config);
+        let checkpointer = Mutex::new(Some(Checkpointer::new(directory, number)));
+        Ok(Self { checkpointer, quota, ..Self::assemble(system, path, config, journal, store, report) })
     }
 
     /// The part that needs a running engine.

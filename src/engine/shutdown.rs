@@ -14,6 +14,12 @@ impl Engine {
 
     fn shut_down(&self) -> Result<()> {
         self.is_closed.store(true, Ordering::SeqCst);
+        if let Some(follower) = &self.follower {
+            self.stop_following(follower);
+            return Ok(());
+        }
+        // An import gives up, and removes its files.
+        let _adopting = self.adopting.lock();
         // Any that this misses are aborted by the next open.
         let _ = self.abort_remaining();
         self.journal.close();
@@ -33,6 +39,7 @@ impl Engine {
         });
         self.store.close();
         self.journal.lock().writer.close_file();
+        self.stop_reporting();
         *checkpointer = None;
         result
     }

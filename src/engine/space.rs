@@ -190,6 +190,7 @@ impl Engine {
     /// work, so trying one is how it is retried.
     pub(super) fn obstructed(&self, cause: &Error) {
         tracing::warn!(%cause, "background work failed, and will be tried again");
+        self.note_background_failure();
         let mut order = self.journal.lock();
         order.state.space.obstacle = Some(cause.clone());
         order.wake_room_queue();

@@ -1,7 +1,8 @@
 //! Everything that entries change. It lives under the order's lock, and is ahead of what is published.
 
 use super::{
-    Stay, dedup::IdWindow, layers::TopicWatchers, offsets::OffsetTable, space::Space, transactions::Transactions,
+    Stay, activity::Activity, dedup::IdWindow, layers::TopicWatchers, offsets::OffsetTable, space::Space,
+    transactions::Transactions,
 };
 use crate::{
     Error, Result,
@@ -12,10 +13,10 @@ use crate::{
         settings::{TopicConfig, TopicSettings},
     },
     journal::Ordered,
-    partition::Partition,
+    partition::{Change, Partition},
     sys::sync::{AtomicBool, AtomicU32, AtomicU64, Mutex, Ordering, RwLock},
 };
-use std::{collections::BTreeMap, sync::Arc, task::Waker};
+use std::{collections::BTreeMap, sync::Arc, task::Waker, time::Duration};
 
 /// Small, so that ids which have left the window soon leave the disk.
 const ID_SEGMENT_BYTES: u64 = 4 << 20;
@@ -35,6 +36,7 @@ pub(crate) struct State {
     pub(super) offsets: OffsetTable,
     pub(super) topic_watchers: TopicWatchers,
     pub(super) space: Space,
+    pub(super) activity: Activity,
 }
 
 pub(super) struct TopicState {
@@ -184,9 +186,24 @@ impl TopicState {
             self.remembered_ids =
                 Some(new(PartitionId::REMEMBERED_IDS, settings.into(), stored_ids.unwrap_or_default()));
         }
+        self.share_layout(|earlier_ends| earlier_ends.extend(ends));
+    }
+
+    /// Moves what this holds behind the handles of `before`, which is the same topic as it was loaded earlier.
+    pub fn take_over_handles(&mut self, before: Self, change: &mut Change) {
+        let earlier_ends = std::mem::replace(&mut self.shared, before.shared).earlier_ends();
+        let hidden = self.remembered_ids.iter_mut().zip(before.remembered_ids);
+        for (newer, kept) in self.partitions.iter_mut().zip(before.partitions).chain(hidden) {
+            kept.replace_with(change.store, newer, change.ticket, &mut change.wakers);
+            *newer = kept;
+        }
+        self.share_layout(|ends| *ends = earlier_ends);
+    }
+
+    fn share_layout(&self, change_earlier_ends: impl FnOnce(&mut Vec<Vec<u64>>)) {
         let mut layout = self.shared.layout.write();
         layout.partitions.clone_from(&self.partitions);
-        layout.earlier_ends.extend(ends);
+        change_earlier_ends(&mut layout.earlier_ends);
         drop(layout);
         self.shared.needs_key.store(self.settings.compact(), Ordering::Relaxed);
         self.shared.has_key_index.store(self.settings.key_index(), Ordering::Relaxed);
@@ -248,5 +265,13 @@ impl Ordered for State {
     fn take_all_wakers(&mut self, wakers: &mut Vec<Waker>) {
         self.topics.values().flat_map(|topic| &topic.partitions).for_each(|partition| partition.take_wakers(wakers));
         wakers.extend(self.topic_watchers.wakers.values().cloned());
+    }
+
+    fn sync_begins(&mut self) {
+        self.activity.sync_begins();
+    }
+
+    fn sync_took(&mut self, time: Duration) {
+        self.activity.sync_took(time);
     }
 }

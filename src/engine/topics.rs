@@ -94,7 +94,7 @@ impl Engine {
         Ok(())
     }
 
-    fn check_room_for(&self, state: &State, partitions: u32) -> Result<()> {
+    pub(super) fn check_room_for(&self, state: &State, partitions: u32) -> Result<()> {
         let limit = self.config.max_partitions;
         let fits = partitions == 0 || state.partition_count + partitions as usize <= limit;
         if fits { Ok(()) } else { Err(Error::LimitReached { setting: "max_partitions", limit }) }

@@ -12,6 +12,7 @@ use crate::{
         batch::Outcome,
         checkpoint::StoredTopic,
         entry::{EntryBuilder, Op},
+        status::LiveTransaction,
     },
     journal::Reserve,
     partition::Changing,
@@ -101,6 +102,23 @@ pub(super) struct Transaction {
     pub ids: HeldIds,
 }
 
+impl Transaction {
+    pub fn began(&self) -> Option<Moment> {
+        self.handle.as_ref().map(|handle| handle.began)
+    }
+
+    /// What is known of it only in the process that began it.
+    pub fn live(&self) -> Option<LiveTransaction> {
+        self.handle.as_ref().map(|handle| LiveTransaction {
+            id: handle.id,
+            producer: handle.producer.as_ref().map(|producer| producer.name.to_string()),
+            began_nanos: handle.began.0,
+            timeout: handle.timeout,
+            has_appended: !self.partitions.is_empty(),
+        })
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Transactions {
     open: BTreeMap<TransactionId, Transaction>,
@@ -128,6 +146,11 @@ impl Transactions {
 
     pub fn next_id(&self) -> TransactionId {
         self.next_id
+    }
+
+    /// Oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (TransactionId, &Transaction)> {
+        self.open.iter().map(|(&id, transaction)| (id, transaction))
     }
 
     pub fn open_count(&self) -> usize {
@@ -184,6 +207,7 @@ impl Engine {
         transactions.next_id.0 += 1;
         transactions.open.insert(handle.id, Transaction { handle: Some(handle.clone()), ..Transaction::default() });
         self.alarm(Job::Expire).set(handle.deadline());
+        self.note_status_change();
         Ok(handle)
     }
 
@@ -314,27 +338,5 @@ impl Engine {
             reason
         });
         self.abort_all(&overdue, Reserve::Rescue, Patience::Refuse).map(drop)
-    }
-
-    /// Oldest first.
-    pub fn transactions(&self) -> Result<Vec<TransactionInfo>> {
-        self.inspect(|state| {
-            let now = self.host.now();
-            let describe = |transaction: &Transaction| {
-                let handle = transaction.handle.as_ref()?;
-                let named = |id: &PartitionId| Some((state.partition(*id)?.topic.to_string(), id.index));
-                let mut partitions: Vec<_> = transaction.partitions.iter().filter_map(named).collect();
-                partitions.sort_unstable();
-                let producer = handle.producer.as_ref().map(|producer| producer.name.to_string());
-                Some(TransactionInfo {
-                    id: handle.id.0,
-                    producer,
-                    age: now - handle.began,
-                    timeout: handle.timeout,
-                    partitions,
-                })
-            };
-            Ok(state.transactions.open.values().filter_map(describe).collect())
-        })
     }
 }

@@ -61,6 +61,16 @@ impl Engine {
         check: impl FnOnce(&State) -> Result<Verdict>,
         placed: &mut impl FnMut(Position),
     ) -> Result<Ticket> {
+        self.try_write(write, check, placed).inspect_err(|_| self.note_write_error())
+    }
+
+    #[inline(always)]
+    fn try_write(
+        &self,
+        write: Write,
+        check: impl FnOnce(&State) -> Result<Verdict>,
+        placed: &mut impl FnMut(Position),
+    ) -> Result<Ticket> {
         self.config.check_write_bytes(write.entry.len())?;
         if write.has_ids {
             write.topics.iter().try_for_each(|topic| self.load_window(topic))?;

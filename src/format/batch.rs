@@ -13,7 +13,11 @@ pub(crate) const HEADER_BYTES: usize = 61;
 const PREFIX_BYTES: usize = 12;
 /// The checksum covers the batch from its attributes on.
 const CHECKED_FROM: usize = 21;
+/// Every message format has its version here.
+const MAGIC_AT: usize = 16;
 const MAGIC: u8 = 2;
+/// What Kafka puts in a batch that has no records.
+const NO_TIMESTAMP: i64 = -1;
 
 const CODEC_MASK: u16 = 0b111;
 const LOG_APPEND_TIME: u16 = 1 << 3;
@@ -43,6 +47,85 @@ pub(crate) struct Summary {
     pub max_timestamp: i64,
     pub count: u32,
     pub kind: Kind,
+}
+
+impl Summary {
+    /// Of a batch that has no records, and only accounts for offsets.
+    pub fn gap(offsets: std::ops::Range<u64>) -> Self {
+        let base = Base { offset: offsets.start, timestamp: NO_TIMESTAMP, timestamp_is_shared: false };
+        Self { base, end_offset: offsets.end, max_timestamp: NO_TIMESTAMP, count: 0, kind: Kind::Plain }
+    }
+}
+
+/// A batch's header as it is stored, whether or not it is intact.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Header {
+    pub base_offset: u64,
+    pub leader_epoch: u32,
+    pub checksum: u32,
+    attributes: u16,
+    pub last_delta: u32,
+    pub base_timestamp: i64,
+    pub max_timestamp: i64,
+    pub producer: i64,
+    pub producer_epoch: i16,
+    pub sequence: i32,
+    pub count: u32,
+}
+
+impl Header {
+    #[inline]
+    pub fn decode(bytes: &[u8]) -> Decoded<Self> {
+        let mut cursor = Cursor::new(bytes);
+        let (base_offset, _length, leader_epoch) = (cursor.u64()?, cursor.u32()?, cursor.u32()?);
+        ensure(cursor.u8()? == MAGIC, "a batch that is not in format v2")?;
+        Ok(Self {
+            base_offset,
+            leader_epoch,
+            checksum: cursor.u32()?,
+            attributes: cursor.u16()?,
+            last_delta: cursor.u32()?,
+            base_timestamp: cursor.i64()?,
+            max_timestamp: cursor.i64()?,
+            producer: cursor.i64()?,
+            producer_epoch: cursor.u16()? as i16,
+            sequence: cursor.u32()? as i32,
+            count: cursor.u32()?,
+        })
+    }
+
+    /// The version of the message at the front of `bytes`, if it is from before batches.
+    pub fn older_format(bytes: &[u8]) -> Option<u8> {
+        bytes.get(MAGIC_AT).copied().filter(|&version| version < MAGIC)
+    }
+
+    /// Whether its checksum is that of `batch`, the whole batch that it was decoded from.
+    #[inline]
+    pub fn vouches_for(&self, batch: &[u8]) -> bool {
+        checksum(&batch[CHECKED_FROM..]) == self.checksum
+    }
+
+    #[inline]
+    pub fn codec(&self) -> Option<Compression> {
+        Compression::from_id((self.attributes & CODEC_MASK).into())
+    }
+
+    pub fn has_log_append_time(&self) -> bool {
+        self.attributes & LOG_APPEND_TIME != 0
+    }
+
+    pub fn is_transactional(&self) -> bool {
+        self.attributes & TRANSACTIONAL != 0
+    }
+
+    pub fn is_control(&self) -> bool {
+        self.attributes & CONTROL != 0
+    }
+}
+
+/// Gives a broker's batch the leader epoch that ours have. The checksum does not cover it.
+pub(crate) fn clear_leader_epoch(batch: &mut [u8]) {
+    batch[PREFIX_BYTES..MAGIC_AT].fill(0);
 }
 
 /// A batch whose checksum holds.
@@ -105,35 +188,29 @@ impl<'a> Batch<'a> {
     /// the caller must check those.
     pub fn decode(bytes: &'a [u8]) -> Decoded<Self> {
         let bytes = Cursor::new(bytes).take(Self::claimed_len(bytes)?)?;
-        let mut cursor = Cursor::new(bytes);
-        let (base_offset, _length, leader_epoch) = (cursor.u64()?, cursor.u32()?, cursor.u32()?);
-        ensure(cursor.u8()? == MAGIC, "a batch that is not in format v2")?;
-        let stored = cursor.u32()?;
-        if checksum(cursor.rest()) != stored {
+        let header = Header::decode(bytes)?;
+        if !header.vouches_for(bytes) {
             return Err(DecodeError::BadChecksum);
         }
-        let (attributes, last_delta) = (cursor.u16()?, cursor.u32()?);
-        let (base_timestamp, max_timestamp) = (cursor.i64()?, cursor.i64()?);
-        let (producer, _producer_epoch, _sequence) = (ProducerId(cursor.u64()?), cursor.u16()?, cursor.u32()?);
-        let (count, records) = (cursor.u32()?, cursor.rest());
+        let Header { base_offset, leader_epoch, last_delta, base_timestamp, max_timestamp, count, .. } = header;
+        let (producer, records) = (ProducerId(header.producer as u64), &bytes[HEADER_BYTES..]);
         ensure(base_offset <= i64::MAX as u64 && last_delta <= i32::MAX as u32, "a negative offset")?;
-        let codec =
-            Compression::from_id((attributes & CODEC_MASK).into()).ok_or(DecodeError::Malformed("an unknown codec"))?;
+        let codec = header.codec().ok_or(DecodeError::Malformed("an unknown codec"))?;
 
         // A batch that compaction has emptied may still name a codec.
         let codec = if records.is_empty() { Compression::None } else { codec };
-        let timestamp_is_shared = attributes & LOG_APPEND_TIME != 0;
+        let timestamp_is_shared = header.has_log_append_time();
         let timestamp = if timestamp_is_shared { max_timestamp } else { base_timestamp };
         let base = Base { offset: base_offset, timestamp, timestamp_is_shared };
-        let kind = if attributes & CONTROL != 0 {
+        let kind = if header.is_control() {
             Kind::Marker(producer, marker_outcome(records, base)?)
-        } else if attributes & TRANSACTIONAL != 0 {
+        } else if header.is_transactional() {
             Kind::Transactional(producer)
         } else {
             Kind::Plain
         };
         let summary = Summary { base, end_offset: base_offset + u64::from(last_delta) + 1, max_timestamp, count, kind };
-        Ok(Self { summary, leader_epoch, checksum: stored, codec, records })
+        Ok(Self { summary, leader_epoch, checksum: header.checksum, codec, records })
     }
 
     /// Its records, decompressed into `scratch` if they need that.

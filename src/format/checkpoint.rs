@@ -179,7 +179,18 @@ impl Checkpoint {
 }
 
 impl StoredTopic {
-    fn encode(&self, out: &mut Vec<u8>) {
+    /// With the hidden one, last.
+    pub fn all_partitions(&self) -> impl Iterator<Item = (PartitionId, &StoredPartition)> {
+        let hidden = self.remembered_ids.iter().map(|stored| (PartitionId::REMEMBERED_IDS, stored));
+        (0..).zip(&self.partitions).chain(hidden).map(|(index, stored)| (PartitionId { topic: self.id, index }, stored))
+    }
+
+    pub fn all_partitions_mut(&mut self) -> impl Iterator<Item = (PartitionId, &mut StoredPartition)> {
+        let (topic, hidden) = (self.id, self.remembered_ids.iter_mut().map(|ids| (PartitionId::REMEMBERED_IDS, ids)));
+        (0..).zip(&mut self.partitions).chain(hidden).map(move |(index, stored)| (PartitionId { topic, index }, stored))
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
         out.put_varint(self.id.0);
         out.put_bytes(self.name.as_bytes());
         TopicConfig::from(&self.settings).encode(out);
@@ -188,7 +199,7 @@ impl StoredTopic {
         out.put_list(&self.earlier_ends, |out, ends| out.put_list(ends, |out, &end| out.put_varint(end)));
     }
 
-    fn decode(body: &mut Cursor) -> Decoded<Self> {
+    pub(super) fn decode(body: &mut Cursor) -> Decoded<Self> {
         let (id, name) = (TopicId(body.quantity()?), body.text()?.to_owned());
         let settings = TopicSettings::new(&TopicConfig::decode(body)?);
         let partitions = (0..settings.partitions()).map(|_| StoredPartition::decode(body)).collect::<Decoded<_>>()?;

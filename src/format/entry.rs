@@ -5,7 +5,7 @@
 use super::{
     DecodeError, Decoded, PartitionId, TopicId, TransactionId,
     batch::Outcome,
-    checkpoint::StoredOffset,
+    checkpoint::{StoredOffset, StoredTopic},
     settings::TopicConfig,
     wire::{Cursor, Put},
 };
@@ -28,6 +28,8 @@ const REMEMBER_ID: u8 = 13;
 const COMMIT_OFFSETS: u8 = 14;
 const DELETE_GROUP: u8 = 15;
 const DELETE_BEFORE: u8 = 16;
+const RESERVE_TOPICS: u8 = 17;
+const ADOPT_TOPICS: u8 = 18;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Op<'a> {
@@ -43,6 +45,10 @@ pub(crate) enum Op<'a> {
         config: TopicConfig,
     },
     DeleteTopic(TopicId),
+    /// Sets the next ids aside for topics that are being imported.
+    ReserveTopics(u32),
+    /// Adds topics whose ids were set aside, and whose segments are durable. It is alone in its entry.
+    AdoptTopics(Vec<StoredTopic>),
     /// Moves a partition's start up.
     DeleteBefore {
         partition: PartitionId,
@@ -218,6 +224,8 @@ impl EntryBuilder {
                 config.encode(out);
             }
             Op::DeleteTopic(topic) => tagged(out, DELETE_TOPIC).put_varint(topic.0),
+            Op::ReserveTopics(count) => tagged(out, RESERVE_TOPICS).put_varint((*count).into()),
+            Op::AdoptTopics(topics) => tagged(out, ADOPT_TOPICS).put_list(topics, |out, topic| topic.encode(out)),
             Op::DeleteBefore { partition, offset } => {
                 put_partition(tagged(out, DELETE_BEFORE), *partition);
                 out.put_varint(*offset);
@@ -318,6 +326,8 @@ fn control_op<'a>(tag: u8, cursor: &mut Cursor<'a>) -> Decoded<Op<'a>> {
         CREATE_TOPIC => Op::CreateTopic { name: cursor.text()?, config: TopicConfig::decode(cursor)? },
         ALTER_TOPIC => Op::AlterTopic { topic: TopicId(cursor.varint()?), config: TopicConfig::decode(cursor)? },
         DELETE_TOPIC => Op::DeleteTopic(TopicId(cursor.varint()?)),
+        RESERVE_TOPICS => Op::ReserveTopics(cursor.narrow()?),
+        ADOPT_TOPICS => Op::AdoptTopics(cursor.list(StoredTopic::decode)?),
         DELETE_BEFORE => Op::DeleteBefore { partition: partition(cursor)?, offset: cursor.quantity()? },
         WITHIN => Op::Within(TransactionId(cursor.quantity()?)),
         END_TRANSACTION => {

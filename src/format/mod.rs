@@ -11,9 +11,11 @@ pub(crate) mod index;
 #[cfg(test)]
 pub(crate) mod kafka_files;
 pub(crate) mod key_run;
+pub(crate) mod metrics;
 pub(crate) mod murmur2;
 pub(crate) mod record;
 pub(crate) mod settings;
+pub(crate) mod status;
 pub(crate) mod wire;
 
 pub use ids::Position;

@@ -1,13 +1,10 @@
 //! Looking at groups, and resetting and deleting them.
 
-use super::{
-    TopicPartition,
-    membership::{Group, Registry},
-};
+use super::{TopicPartition, membership::Group};
 use crate::{
     Error, Isolation, Log, Offsets, Result, Start, Topic,
     engine::State,
-    format::{PartitionId, checkpoint::StoredOffset, entry::Op},
+    format::{PartitionId, checkpoint::StoredOffset, entry::Op, status::Roster},
     names,
     partition::{Fetched, Partition, Want},
 };
@@ -108,23 +105,23 @@ impl Log {
     /// The names of the groups that have offsets or members, in order.
     pub fn groups(&self) -> Result<Vec<String>> {
         let mut names: BTreeSet<_> = self.engine().inspect(|state| Ok(state.group_names().cloned().collect()))?;
-        let live = Registry::all(self.engine());
-        names.extend(live.iter().filter(|group| !group.members().by_id.is_empty()).map(|group| group.name.clone()));
+        names.extend(self.engine().rosters()?.into_iter().map(|roster| roster.group.into()));
         Ok(names.iter().map(|name| name.to_string()).collect())
     }
 
     /// A group's members, offsets and lag. It fails with [`Error::UnknownGroup`] if it has neither members nor offsets.
     pub fn describe_group(&self, name: &str) -> Result<GroupInfo> {
-        let group = Group::named(self.engine(), name);
-        let members = group.members();
-        let mut topics: BTreeSet<_> =
-            members.by_id.values().flat_map(|member| member.interest.topics()).map(|topic| topic.id).collect();
-        let owners: BTreeMap<_, _> = members.leases.iter().map(|(&id, lease)| (id, lease.member)).collect();
-        let describe = |name: &String| MemberInfo { name: name.clone(), partitions: Vec::new() };
-        let mut by_id: BTreeMap<_, _> =
-            members.by_id.iter().map(|(&id, member)| (id, describe(&member.name))).collect();
-        let (generation, is_rebalancing) = (members.generation, members.is_rebalancing());
-        drop(members);
+        let Roster { generation, is_rebalancing, topics, members, .. } = if self.is_read_only() {
+            self.engine().rosters()?.into_iter().find(|roster| roster.group == name).unwrap_or_default()
+        } else {
+            Group::named(self.engine(), name).members().roster(name)
+        };
+        let mut topics: BTreeSet<_> = topics.into_iter().collect();
+        let owned =
+            members.iter().enumerate().flat_map(|(member, (_, owned))| owned.iter().map(move |&id| (id, member)));
+        let owners: BTreeMap<_, _> = owned.collect();
+        let mut members: Vec<_> =
+            members.into_iter().map(|(name, _)| MemberInfo { name, partitions: Vec::new() }).collect();
 
         let (mut topics, mut offsets) = self.engine().inspect(|state| {
             let offsets: BTreeMap<_, _> =
@@ -132,7 +129,7 @@ impl Log {
             topics.extend(offsets.keys().chain(owners.keys()).map(|partition| partition.topic));
             Ok((topics.iter().filter_map(|&id| state.shared_topic(id).cloned()).collect::<Vec<_>>(), offsets))
         })?;
-        if offsets.is_empty() && by_id.is_empty() {
+        if offsets.is_empty() && members.is_empty() {
             return Err(Error::UnknownGroup { group: name.to_owned() });
         }
         topics.sort_by(|a, b| a.name.cmp(&b.name));
@@ -142,19 +139,13 @@ impl Log {
         {
             let partition = partition?;
             let mut progress = self.progress(&partition, offsets.remove(&partition.id))?;
-            if let Some(owner) = owners.get(&partition.id).and_then(|id| by_id.get_mut(id)) {
+            if let Some(owner) = owners.get(&partition.id).map(|&member| &mut members[member]) {
                 owner.partitions.push(TopicPartition { topic: progress.topic.clone(), partition: progress.partition });
                 progress.owner = Some(owner.name.clone());
             }
             partitions.push(progress);
         }
-        Ok(GroupInfo {
-            name: name.to_owned(),
-            generation,
-            is_rebalancing,
-            members: by_id.into_values().collect(),
-            partitions,
-        })
+        Ok(GroupInfo { name: name.to_owned(), generation, is_rebalancing, members, partitions })
     }
 
     fn progress(&self, partition: &Partition, stored: Option<StoredOffset>) -> Result<GroupPartition> {

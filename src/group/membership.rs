@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Error, Result,
     engine::{Engine, SharedTopic},
-    format::{Map, PartitionId},
+    format::{Map, PartitionId, status::Roster},
     partition::Partition,
     sys::{
         Moment,
@@ -20,7 +20,7 @@ use crate::{
     },
 };
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Weak},
     task::Wake,
     time::Duration,
@@ -33,6 +33,12 @@ pub(super) struct Registry(Mutex<BTreeMap<Arc<str>, Weak<Group>>>);
 impl Registry {
     pub fn all(engine: &Engine) -> Vec<Arc<Group>> {
         engine.layer::<Self>().0.lock().values().filter_map(Weak::upgrade).collect()
+    }
+
+    /// The groups that have members, by name.
+    fn rosters(engine: &Engine) -> Vec<Roster> {
+        let all = Self::all(engine).into_iter().map(|group| group.members.lock().roster(&group.name));
+        all.filter(|roster| !roster.members.is_empty()).collect()
     }
 }
 
@@ -86,6 +92,7 @@ impl Interest {
 
 impl Group {
     pub fn named(engine: &Arc<Engine>, name: &str) -> Arc<Self> {
+        engine.call_the_roll_with(Registry::rosters);
         let registry = engine.layer::<Registry>();
         let mut groups = registry.0.lock();
         groups.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
@@ -101,7 +108,9 @@ impl Group {
     }
 
     pub fn members(&self) -> MutexGuard<'_, Members> {
-        self.members.lock()
+        let members = self.members.lock();
+        self.engine.note_status_change();
+        members
     }
 
     /// Adds a member, or changes what one is interested in.
@@ -223,6 +232,21 @@ impl Members {
 
     fn signal_all(&self) {
         self.by_id.values().for_each(|member| member.signal.note_membership());
+    }
+
+    pub fn roster(&self, group: &str) -> Roster {
+        let mut owned: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        self.leases.iter().for_each(|(&partition, lease)| _ = owned.entry(lease.member).or_default().insert(partition));
+        let topics = self.by_id.values().flat_map(|member| member.interest.topics()).map(|topic| topic.id);
+        let describe =
+            |(id, member): (_, &Member)| (member.name.clone(), owned.remove(id).into_iter().flatten().collect());
+        Roster {
+            group: group.to_owned(),
+            generation: self.generation,
+            is_rebalancing: self.is_rebalancing(),
+            topics: topics.collect::<BTreeSet<_>>().into_iter().collect(),
+            members: self.by_id.iter().map(describe).collect(),
+        }
     }
 
     /// Marks the assignment stale if a subscribed topic has gained partitions.

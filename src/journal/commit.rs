@@ -163,6 +163,7 @@ impl<S: Ordered> Journal<S> {
             Err(cause) => return Err(self.fail_locked(order, cause)),
         };
         let ticket = group.ticket;
+        order.state.sync_begins();
         (order.commits.leader, order.commits.sync_due) = (Leader::Syncing(ticket), None);
         self.arrivals.store(0, Relaxed);
 
@@ -174,6 +175,7 @@ impl<S: Ordered> Journal<S> {
             return Err(self.fail_locked(order, cause));
         }
         let ended = self.host.now();
+        order.state.sync_took(ended - began);
         order.writer.group_is_synced(group);
         self.published.set(self.published().max(ticket));
         self.synced.set(ticket);

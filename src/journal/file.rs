@@ -42,12 +42,21 @@ impl JournalFile {
     }
 
     pub fn open(disk: &Disk, path: PathBuf, durability: Durability) -> Result<Self> {
-        let file = ignore_missing(disk.open(path.clone(), Mode::Write))?;
+        let journal = Self::open_in(disk, path.clone(), Mode::Write)?;
+        let direct = (durability == Durability::Synced).then(|| disk.open(path, Mode::Direct).ok()).flatten();
+        Ok(Self { direct, ..journal })
+    }
+
+    pub fn open_read_only(disk: &Disk, path: PathBuf) -> Result<Self> {
+        Self::open_in(disk, path, Mode::Read)
+    }
+
+    fn open_in(disk: &Disk, path: PathBuf, mode: Mode) -> Result<Self> {
+        let file = ignore_missing(disk.open(path.clone(), mode))?;
         let file = file.ok_or_else(|| Error::corrupt(&path, 0, "the journal is missing"))?;
         let header = file.read_from(0, BLOCK_BYTES as u64)?;
         let geometry = Geometry::decode(&header).map_err(|error| error.in_file(&path, 0))?;
-        let direct = (durability == Durability::Synced).then(|| disk.open(path, Mode::Direct).ok()).flatten();
-        Ok(Self { file, direct, geometry })
+        Ok(Self { file, direct: None, geometry })
     }
 
     pub fn path(&self) -> &Path {

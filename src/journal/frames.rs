@@ -27,6 +27,11 @@ impl Frames {
         Self { geometry: file.geometry, start, image: file.buffer(), closed: Vec::new(), open: None }
     }
 
+    /// For a journal that has no file.
+    pub fn detached(geometry: Geometry, start: JournalPosition) -> Self {
+        Self { geometry, start, image: AlignedBuffer::default(), closed: Vec::new(), open: None }
+    }
+
     /// The most journal space that an entry takes, with the frame that ends its block.
     #[inline]
     pub fn space_for(geometry: Geometry, entry_bytes: usize) -> u64 {

@@ -6,11 +6,13 @@
 mod commit;
 mod file;
 mod frames;
+mod reader;
 mod slots;
 mod survey;
 mod writer;
 
 pub(crate) use file::JournalFile;
+pub(crate) use reader::JournalReader;
 pub(crate) use survey::Survey;
 pub(crate) use writer::{Reserve, Usage, Writer};
 
@@ -32,6 +34,9 @@ const NO_ROOM: Error = Error::NoRoom { setting: "journal_bytes", waited: Duratio
 pub(crate) trait Ordered {
     /// Gives up every waker that waits for a later entry, because none will come.
     fn take_all_wakers(&mut self, wakers: &mut Vec<Waker>);
+    /// A sync has taken every entry so far.
+    fn sync_begins(&mut self);
+    fn sync_took(&mut self, time: Duration);
 }
 
 pub(crate) struct Journal<S> {
@@ -47,6 +52,8 @@ pub(crate) struct Journal<S> {
     has_ended: AtomicBool,
     /// For [`Self::sync_step`].
     pub sync_alarm: Alarm,
+    /// Rung by a failure, and by the first entry since the order [was reported](Order::is_reported).
+    pub status_alarm: Alarm,
 }
 
 pub(crate) struct Order<S> {
@@ -56,7 +63,9 @@ pub(crate) struct Order<S> {
     pub room_queue: VecDeque<(u64, Waker)>,
     commits: Commits,
     failure: Option<Error>,
-    closed: bool,
+    /// Why it takes no entries: it is closed, or read-only.
+    refusal: Option<Error>,
+    pub is_reported: bool,
 }
 
 pub(crate) type OrderGuard<'a, S> = MutexGuard<'a, Order<S>>;
@@ -65,7 +74,7 @@ impl<S> Order<S> {
     /// Fails if no more entries will be taken.
     #[inline]
     pub fn check_running(&self) -> Result<()> {
-        if self.closed { Err(Error::Closed) } else { self.check_healthy() }
+        self.refusal.as_ref().map_or_else(|| self.check_healthy(), |refusal| Err(refusal.clone()))
     }
 
     #[inline]
@@ -82,7 +91,15 @@ impl<S: Ordered> Journal<S> {
     pub fn new(writer: Writer, state: S, published: Arc<Reached>, host: Arc<dyn Host>, config: &Config) -> Self {
         let (room_queue, commits) = Default::default();
         let journal = Self {
-            order: Mutex::new(Order { state, writer, room_queue, commits, failure: None, closed: false }),
+            order: Mutex::new(Order {
+                state,
+                writer,
+                room_queue,
+                commits,
+                failure: None,
+                refusal: None,
+                is_reported: false,
+            }),
             host,
             durability: config.durability,
             sync_delay: match config.durability {
@@ -94,6 +111,7 @@ impl<S: Ordered> Journal<S> {
             arrivals: AtomicUsize::new(0),
             has_ended: AtomicBool::new(false),
             sync_alarm: Alarm::default(),
+            status_alarm: Alarm::default(),
         };
         let mut order = journal.lock();
         if order.writer.has_unsynced() {
@@ -137,6 +155,9 @@ impl<S: Ordered> Journal<S> {
             Err(cause) => return Err(self.fail_locked(order, cause)),
         };
         self.schedule_sync(&mut order);
+        if std::mem::take(&mut order.is_reported) {
+            self.status_alarm.ring();
+        }
         match self.durability {
             Durability::Synced => wakers.into_iter().for_each(|waker| order.commits.notify(ticket, waker)),
             Durability::Buffered => {
@@ -158,15 +179,26 @@ impl<S: Ordered> Journal<S> {
     fn fail_locked(&self, mut order: OrderGuard<S>, cause: Error) -> Error {
         tracing::error!(%cause, "the log has stopped");
         let cause = order.failure.get_or_insert(cause).clone();
+        self.status_alarm.wake();
         let waiters = order.commits.take_all();
         self.end(order, waiters);
         Error::OutcomeUnknown { cause: cause.into() }
     }
 
+    /// Makes this the journal of a read-only log.
+    pub fn refuse_entries(&self, refusal: Error) {
+        self.lock().refusal = Some(refusal);
+    }
+
+    /// Publishes what a read-only log has applied from another's journal. The caller holds the lock.
+    pub fn publish_followed(&self, ticket: Ticket) {
+        self.published.set(ticket);
+    }
+
     /// Refuses all further entries. Those already ordered can still be synced.
     pub fn close(&self) {
         let mut order = self.lock();
-        order.closed = true;
+        order.refusal = Some(Error::Closed);
         self.end(order, Vec::new());
     }
 

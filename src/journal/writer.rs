@@ -126,6 +126,31 @@ impl Writer {
         Ok(writer)
     }
 
+    /// The end of a journal that has no file and no room, for a read-only log.
+    pub fn detached() -> Self {
+        let (geometry, start) = (Geometry { salt: 0, slot_bytes: BLOCK_BYTES as u64 }, JournalPosition::default());
+        Self {
+            file: None,
+            map: None,
+            mapped_bytes: 0,
+            mapped_slots: Vec::new(),
+            geometry,
+            durability: Durability::Synced,
+            slots: Slots::new(0, Vec::new(), 0),
+            max_slots: 0,
+            frames: Frames::detached(geometry, start),
+            spare: None,
+            stamp: Stamp { synced: start, generation: 0, slots: 0 },
+            latest: Ticket::default(),
+            last_entry: Ticket::default(),
+            taken: Ticket::default(),
+        }
+    }
+
+    pub fn synced_end(&self) -> JournalPosition {
+        self.stamp.synced
+    }
+
     pub(super) fn file(&self) -> Result<Arc<JournalFile>> {
         self.file.clone().ok_or(Error::Closed)
     }

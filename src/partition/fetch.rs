@@ -5,7 +5,7 @@ use crate::{
     Error, Result,
     format::{
         Decoded,
-        batch::Kind,
+        batch::{Batch, Kind},
         codec::Compression,
         record::{self, Base, Located},
     },
@@ -76,6 +76,17 @@ impl Fetched {
         room.copy_from_slice(&scratch);
         self.scratch = scratch;
         Ok(start..self.used)
+    }
+
+    /// The records of one batch, which is not a marker.
+    pub fn of_batch(batch: &Batch, limit: usize) -> Decoded<Self> {
+        let mut out = Self::default();
+        out.extend(batch.records.len()).1.copy_from_slice(batch.records);
+        let mut place = 0..out.used;
+        if batch.codec != Compression::None {
+            place = out.decompress(batch.codec, place, limit)?;
+        }
+        out.locate(place, batch.summary.base, 0..u64::MAX).map(|()| out)
     }
 
     pub(super) fn locate(&mut self, place: Range<usize>, base: Base, offsets: Range<u64>) -> Decoded<()> {
@@ -184,6 +195,9 @@ impl Partition {
             let (reshapes, used, records) = (self.reshapes(), out.used, out.records.len());
             drop(data);
             let read = self.read_segment(store, &segment, step, out);
+            if read.is_err() && store.catch_up() {
+                self.check_position(store, from)?;
+            }
             if self.reshapes() == reshapes {
                 return read.map(Some);
             }

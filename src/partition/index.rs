@@ -1,21 +1,18 @@
 //! A segment's index in memory: loaded from its file, or rebuilt from the segment when that is missing or wrong.
 
-use super::{Store, aborted::AbortedRanges, paths::SegmentKey, segment_read};
+use super::{BatchScanner, Store, aborted::AbortedRanges, paths::SegmentKey, segment_read};
 use crate::{
     Error, Result,
     format::{
         DecodeError, Decoded, Map,
-        batch::{self, Batch, Kind, Outcome},
+        batch::{Batch, Kind, Outcome},
         checkpoint::Segment,
         index::{AbortedRange, Block, Extent, Mark, Marks, Piece, Span},
         record,
         wire::Cursor,
     },
-    sys::{File, Mode},
+    sys::Mode,
 };
-
-/// How much of a segment a rebuild reads at a time.
-const SCAN_BYTES: usize = 1 << 20;
 
 pub(super) struct SegmentIndex {
     /// All the blocks so far. Their aborts are in `aborted`.
@@ -88,8 +85,10 @@ impl SegmentIndex {
         *self = Self::empty(key);
         let path = store.paths.index(key);
         tracing::info!(path = %path.display(), "rebuilding an index");
-        let (mut piece, damage) = scan(store, key, segment)?;
-        if damage.is_none() {
+        let (mut piece, damage) = scan(store, key, segment).inspect_err(|_| _ = store.catch_up())?;
+        if damage.is_some() {
+            store.catch_up();
+        } else {
             // If this fails, or meets a write of the next piece, the file is found wrong and rebuilt once more.
             let bytes = piece.encode();
             let _ = store.disk.open(path, Mode::Create).and_then(|file| file.set_len(0).and(file.write_at(&bytes, 0)));
@@ -124,7 +123,7 @@ impl SegmentIndex {
 /// Indexes a segment from its batches, as far as they are intact.
 fn scan(store: &Store, key: SegmentKey, segment: &Segment) -> Result<(Piece, Option<Damage>)> {
     let file = segment_read::open(store, key, segment)?;
-    let mut batches = BatchScanner::new(&file, segment.end.position.min(file.len()?));
+    let mut batches = BatchScanner::new(file.clone(), segment.end.position)?;
     let mut piece = Piece::new(Extent::start_of(key.partition, key.base_offset));
     let (mut open, mut scratch) = (Map::default(), Vec::new());
     while piece.end().position < segment.end.position {
@@ -157,7 +156,7 @@ fn scan(store: &Store, key: SegmentKey, segment: &Segment) -> Result<(Piece, Opt
 }
 
 /// The marks that the tail noted as it gathered this batch.
-fn marks(batch: &Batch, records: &[u8]) -> Decoded<Vec<Mark>> {
+pub(super) fn marks(batch: &Batch, records: &[u8]) -> Decoded<Vec<Mark>> {
     let (mut marks, mut at, base) = (Marks::default(), 0, batch.summary.base);
     record::locate(records, 0..records.len(), base, 0..u64::MAX, |record| {
         marks.note(record.offset - base.offset, at);
@@ -166,34 +165,4 @@ fn marks(batch: &Batch, records: &[u8]) -> Decoded<Vec<Mark>> {
     let fits =
         marks.all.last().is_none_or(|mark| base.offset + u64::from(mark.offset_delta) < batch.summary.end_offset);
     if fits { Ok(marks.all) } else { Err(DecodeError::Malformed("a record beyond its batch's last offset")) }
-}
-
-/// Reads a file's batches in order, a large stretch at a time.
-struct BatchScanner<'a> {
-    file: &'a File,
-    len: u64,
-    buffer: Vec<u8>,
-    buffer_position: u64,
-}
-
-impl<'a> BatchScanner<'a> {
-    fn new(file: &'a File, len: u64) -> Self {
-        Self { file, len, buffer: Vec::new(), buffer_position: 0 }
-    }
-
-    /// Bytes from `position` on that hold the whole batch there, unless it claims more than the file has.
-    fn at(&mut self, position: u64) -> Result<&[u8]> {
-        let left = self.len.saturating_sub(position);
-        let claimed = Batch::claimed_len(self.window(position, batch::HEADER_BYTES)?);
-        self.window(position, claimed.ok().filter(|&len| len as u64 <= left).unwrap_or(0))
-    }
-
-    fn window(&mut self, position: u64, len: usize) -> Result<&[u8]> {
-        if (position + len as u64).min(self.len) > self.buffer_position + self.buffer.len() as u64 {
-            self.buffer.resize((len.max(SCAN_BYTES) as u64).min(self.len.saturating_sub(position)) as usize, 0);
-            self.file.read_at(&mut self.buffer, position)?;
-            self.buffer_position = position;
-        }
-        Ok(self.buffer.get((position - self.buffer_position) as usize..).unwrap_or_default())
-    }
 }

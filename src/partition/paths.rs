@@ -1,6 +1,6 @@
 //! Where segments live: `topics/<topic id>/<partition>/<base offset>.log`. No name that a user gave is part of a path.
 
-use crate::format::{PartitionId, TopicId};
+use crate::format::{PartitionId, TopicId, checkpoint::Segment};
 use std::{
     ops::Range,
     path::{Path, PathBuf},
@@ -15,10 +15,16 @@ const KEYS_EXTENSION: &str = "keys";
 const REMEMBERED_IDS: &str = "ids";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct SegmentKey {
+pub(crate) struct SegmentKey {
     pub partition: PartitionId,
     pub base_offset: u64,
     pub version: u32,
+}
+
+impl SegmentKey {
+    pub fn of(partition: PartitionId, segment: &Segment) -> Self {
+        Self { partition, base_offset: segment.base_offset, version: segment.version }
+    }
 }
 
 /// A file that is read at random.
@@ -41,7 +47,7 @@ pub(super) enum SegmentFile {
     Staged(u64, u32),
 }
 
-pub(super) struct Paths(pub PathBuf);
+pub(crate) struct Paths(pub PathBuf);
 
 impl Paths {
     pub fn topics(&self) -> &Path {
@@ -78,7 +84,7 @@ impl Paths {
         }
     }
 
-    pub fn file(&self, key: FileKey) -> PathBuf {
+    pub(super) fn file(&self, key: FileKey) -> PathBuf {
         match key {
             FileKey::Segment(key) => self.segment(key),
             FileKey::Keys { partition, from, to } => {

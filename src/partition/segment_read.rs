@@ -20,7 +20,7 @@ use crate::{
 };
 use std::{io::ErrorKind, ops::Range, path::Path, sync::Arc};
 
-pub(super) const NOT_AS_WRITTEN: DecodeError = DecodeError::Malformed("batches other than those that were written");
+pub(crate) const NOT_AS_WRITTEN: DecodeError = DecodeError::Malformed("batches other than those that were written");
 
 enum Plan {
     /// All that is wanted is in one span.
@@ -154,7 +154,7 @@ pub(super) fn open(store: &Store, key: SegmentKey, segment: &Segment) -> Result<
     })
 }
 
-pub(super) fn damaged(path: &Path, position: u64, offsets: Range<u64>, cause: DecodeError) -> Error {
+pub(crate) fn damaged(path: &Path, position: u64, offsets: Range<u64>, cause: DecodeError) -> Error {
     match cause.in_file(path, position) {
         Error::Corrupt { path, position, detail, .. } => {
             Error::Corrupt { path, position, offsets: Some(offsets), detail }

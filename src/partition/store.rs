@@ -6,20 +6,25 @@ use super::{
     footprint::Footprint,
     index_cache::IndexCache,
     keys::KeyIndexes,
-    paths::{FileKey, Paths, SegmentKey},
+    paths::{self, FileKey, Paths, SegmentKey},
     tail::Tail,
 };
 use crate::{
     Config, Result,
-    format::settings::TopicSettings,
+    format::{PartitionId, TopicId, checkpoint::Segment, settings::TopicSettings},
     sys::{
-        Alarm, Disk, File, Host, Mode, System, Volume, ignore_missing,
+        Alarm, Disk, File, Host, Mode, Moment, System, Volume, ignore_missing,
         sync::{Mutex, MutexGuard},
     },
     ticket::Reached,
 };
 use lru::LruCache;
-use std::{collections::VecDeque, num::NonZeroUsize, path::PathBuf, sync::Arc};
+use std::{
+    collections::VecDeque,
+    num::NonZeroUsize,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 /// The lock, the journal, the checkpoint and the like, and files that are open for a moment.
 const FIXED_FILES: usize = 10;
@@ -32,11 +37,11 @@ pub(crate) struct Store {
     /// Rung when a partition may have something for retention, or for compaction or its key index.
     pub retention_alarm: Alarm,
     pub compaction_alarm: Alarm,
-    pub(super) max_decoded_bytes: usize,
+    pub max_decoded_bytes: usize,
     max_segment_bytes: u64,
     pub(super) host: Arc<dyn Host>,
     pub(super) disk: Disk,
-    pub(super) paths: Paths,
+    pub paths: Paths,
     pub(super) published: Arc<Reached>,
     pub(super) indexes: IndexCache,
     pub(super) key_indexes: KeyIndexes,
@@ -46,6 +51,8 @@ pub(crate) struct Store {
     /// `None` once closed.
     for_reading: Mutex<Option<LruCache<FileKey, Arc<File>>>>,
     writer: Mutex<SegmentWriter>,
+    /// In a read-only log, what brings it up to date with the writer.
+    follow: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Store {
@@ -70,6 +77,7 @@ impl Store {
             paths: Paths(topics),
             published,
             indexes: IndexCache::new(config.index_cache_bytes),
+            follow: OnceLock::new(),
             with_tails: Mutex::default(),
             with_large_tails: Mutex::default(),
             for_reading: Mutex::new(Some(for_reading)),
@@ -79,6 +87,34 @@ impl Store {
     /// Whoever holds this is the only one to change segments and their files.
     pub fn writer(&self) -> MutexGuard<'_, SegmentWriter> {
         self.writer.lock()
+    }
+
+    pub fn follow_with(&self, follow: Box<dyn Fn() + Send + Sync>) {
+        self.follow.get_or_init(|| follow);
+    }
+
+    /// Called when a file is not as expected, which in a read-only log may only mean that the writer has removed or
+    /// replaced it. Gives whether the log is such a one.
+    pub(super) fn catch_up(&self) -> bool {
+        self.follow.get().map(|follow| follow()).is_some()
+    }
+
+    pub fn now(&self) -> Moment {
+        self.host.now()
+    }
+
+    pub fn wall_ms(&self) -> i64 {
+        self.host.wall_ms()
+    }
+
+    /// The ids that have a directory.
+    pub fn topic_directories(&self) -> Result<Vec<TopicId>> {
+        Ok(self.disk.list(self.paths.topics())?.iter().filter_map(|name| paths::parse_topic(name)).collect())
+    }
+
+    /// Opens a segment's file. A missing one is damage.
+    pub fn open_segment(&self, partition: PartitionId, segment: &Segment) -> Result<Arc<File>> {
+        super::segment_read::open(self, SegmentKey::of(partition, segment), segment)
     }
 
     pub fn directory_of(&self, partition: &Partition) -> PathBuf {
@@ -94,7 +130,7 @@ impl Store {
         self.disk.free_bytes(self.paths.topics())
     }
 
-    pub(super) fn segment_bytes(&self, settings: &TopicSettings) -> u64 {
+    pub fn segment_bytes(&self, settings: &TopicSettings) -> u64 {
         settings.roll_bytes().min(self.max_segment_bytes)
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Calls, Capabilities, Counters, Fault, Pause};
 use crate::{
-    Config, Log, Result,
+    Config, Log, Result, Verification,
     engine::Job,
     sys::{
         Disk, Host, System,
@@ -70,11 +70,26 @@ impl Simulation {
 
     /// As [`Log::open`], on the simulated disk.
     pub fn open(&self, directory: impl AsRef<Path>, config: Config) -> Result<Log> {
+        Log::open_on(self.system(), directory.as_ref(), config)
+    }
+
+    /// As [`Log::open_read_only`], on the simulated disk.
+    pub fn open_read_only(&self, directory: impl AsRef<Path>) -> Result<Log> {
+        Log::open_read_only_on(self.system(), directory.as_ref())
+    }
+
+    /// As [`verify`](crate::verify), on the simulated disk.
+    pub fn verify(&self, directory: impl AsRef<Path>) -> Result<Verification> {
+        crate::tools::verify_on(&self.system(), directory.as_ref(), &mut |_| {})
+    }
+
+    #[allow(clippy::let_and_return, reason = "one build wraps it first")]
+    fn system(&self) -> System {
         let disk = Disk::new(Arc::new(Process::start(self.machine.clone())));
         let system = System { disk, host: self.host.clone() };
         #[cfg(skidway_shuttle)]
         let system = system.interleaved();
-        Log::open_on(system, directory.as_ref(), config)
+        system
     }
 
     /// Ends the process, as `kill -9` does. Its logs can be opened again at once.
@@ -176,7 +191,7 @@ impl Simulation {
         self.machine.read_file(path.as_ref())
     }
 
-    /// Makes a file or replaces its bytes, durably, as damage would.
+    /// Makes a file or replaces its bytes, durably, as damage would. Missing directories are made too.
     pub fn write_file(&self, path: impl AsRef<Path>, bytes: &[u8]) -> io::Result<()> {
         self.machine.write_file(path.as_ref(), bytes)
     }

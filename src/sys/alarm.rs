@@ -47,6 +47,11 @@ impl Alarm {
         self.set(moment);
     }
 
+    /// Keeps it from going off before `moment`, without setting it.
+    pub fn rest_until(&self, moment: Moment) {
+        self.earliest.store(moment.0, SeqCst);
+    }
+
     /// Wakes the sleeper now, to look for a reason of its own.
     pub fn wake(&self) {
         self.earliest.store(0, SeqCst);

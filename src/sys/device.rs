@@ -28,6 +28,12 @@ pub(crate) trait Device: Send + Sync {
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
     /// Locks a file that exists, or gives `None` if it is locked already.
     fn try_lock(&self, path: &Path) -> io::Result<Option<DirectoryLock>>;
+    /// Whether someone holds that lock. Looking may itself hold it for an instant, and needs no right to write.
+    fn is_locked(&self, path: &Path) -> io::Result<bool>;
+    /// Gives a file a second name, where the file system can.
+    fn link(&self, _from: &Path, _to: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     /// The space that this process may still take on the file system of `path`, if that can be told.
     fn free_bytes(&self, path: &Path) -> Option<u64>;
     /// The file system that holds `path`, if it can be synced whole and then reports every failed write since now.

@@ -17,6 +17,11 @@ impl Disk {
         Self(device)
     }
 
+    /// The same files, through a disk that refuses to change them.
+    pub fn read_only(&self) -> Self {
+        Self(Arc::new(super::read_only::ReadOnly(self.0.clone())))
+    }
+
     pub fn open(&self, path: PathBuf, mode: Mode) -> Result<File> {
         Ok(File { file: self.0.open(&path, mode).map_err(failed("open", &path))?, path })
     }
@@ -69,6 +74,14 @@ impl Disk {
 
     pub fn try_lock(&self, path: &Path) -> Result<Option<DirectoryLock>> {
         self.0.try_lock(path).map_err(failed("lock", path))
+    }
+
+    pub fn is_locked(&self, path: &Path) -> Result<bool> {
+        self.0.is_locked(path).map_err(failed("lock", path))
+    }
+
+    pub fn link(&self, from: &Path, to: &Path) -> Result<()> {
+        self.0.link(from, to).map_err(failed("link", from))
     }
 
     pub fn volume(&self, path: &Path) -> Option<Volume> {

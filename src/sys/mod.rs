@@ -10,6 +10,7 @@ mod host;
 #[allow(unsafe_code)]
 mod linux;
 mod os;
+mod read_only;
 #[cfg(feature = "sim")]
 pub(crate) mod simulated;
 pub(crate) mod sync;

@@ -70,6 +70,19 @@ impl Device for OsDevice {
         }
     }
 
+    fn is_locked(&self, path: &Path) -> io::Result<bool> {
+        let file = fs::File::open(path)?;
+        match file.try_lock_shared() {
+            Ok(()) => file.unlock().map(|()| false),
+            Err(fs::TryLockError::WouldBlock) => Ok(true),
+            Err(fs::TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::hard_link(from, to)
+    }
+
     fn volume(&self, _path: &Path) -> Option<Box<dyn DeviceVolume>> {
         #[cfg(target_os = "linux")]
         return linux::volume(_path);

@@ -111,6 +111,10 @@ impl Device for Process {
         })
     }
 
+    fn is_locked(&self, path: &Path) -> Result<bool> {
+        self.atomic_call(Call::Lock, path, |state| Ok(state.locked.contains(&state.tree.find(path)?)))
+    }
+
     fn volume(&self, path: &Path) -> Option<Box<dyn DeviceVolume>> {
         self.if_alive(|state| {
             let node = state.tree.find(path).ok().filter(|_| state.capabilities.volume_sync)?;

@@ -211,6 +211,11 @@ impl Machine {
 
     pub fn write_file(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
         let tree = &mut self.lock().tree;
+        let missing: Vec<_> = path.ancestors().skip(1).filter(|above| tree.find(above).is_err()).collect();
+        for directory in missing.into_iter().rev() {
+            tree.create_directory(directory)?;
+            tree.sync_directory(directory.parent().unwrap_or(directory))?;
+        }
         let node = tree.find(path).or_else(|_| tree.create_file(path))?;
         tree.file_mut(node)?.replace(bytes);
         tree.sync_directory(path.parent().unwrap_or(path))
