@@ -81,6 +81,8 @@ pub use tools::{
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
+    #[doc = include_str!("../docs/kafka.md")]
+    struct Kafka;
     #[doc = include_str!("../docs/transactions.md")]
     struct Transactions;
     #[doc = include_str!("../docs/consumers.md")]

@@ -81,12 +81,11 @@ impl Log {
         }
         let synced = parents.iter().try_for_each(|parent| disk.sync_dir(parent));
         synced.and_then(|()| back_up(engine, snapshot, destination, &mut progress)).inspect_err(|_| {
-            // In order of name, which takes the checkpoints first and the topics last.
-            let _ = names()
-                .into_iter()
-                .flatten()
-                .map(|name| destination.join(name))
-                .try_for_each(|path| disk.remove_file(&path).or_else(|_| disk.remove_tree(&path)));
+            // In order of name, which takes the checkpoints first and the topics last. Each removal is durable before
+            // the next, so that what a crash leaves is never taken for a log.
+            let _ = names().into_iter().flatten().map(|name| destination.join(name)).try_for_each(|path| {
+                disk.remove_file(&path).or_else(|_| disk.remove_tree(&path)).and_then(|()| disk.sync_dir(destination))
+            });
         })
     }
 }

@@ -41,8 +41,8 @@ fn any_subset_of_the_last_groups_sectors_opens_and_later_appends_survive_a_secon
     let last = "x".repeat(3_000);
     written.inject(Calls::of(Call::Sync), Fault::Kill);
     orders.append(record(&last)).unwrap_err();
-    // The lock file is never synced, and would be asked about too.
-    written.remove_file(Path::new(DIRECTORY).join("lock")).unwrap();
+    // These are never synced, and would be asked about too.
+    ["lock", "status"].into_iter().for_each(|name| written.remove_file(Path::new(DIRECTORY).join(name)).unwrap());
     let mut sectors = 0;
     written.fork(0).cut_power_keeping(|| {
         sectors += 1;
