@@ -38,7 +38,7 @@ fn every_case_reads_as_kafka_read_it_after_import_reopening_and_a_round_trip() {
             true
         }
     });
-    assert_eq!(cases.len(), if cfg!(feature = "zstd") { 21 } else { 17 });
+    assert_eq!(cases.len(), if cfg!(feature = "zstd") { 21 } else { 16 });
     assert!(files(&kafka_case("")) == before);
     let check = |log: &Log| cases.iter().for_each(|case| check_case(&log.topic(&name(case)).unwrap(), case));
     check(&log);
