@@ -157,7 +157,8 @@ fn find_runs(
             Some(run) => (run.last, run.end) = (frame, end),
             None => runs.push(Run { slot, first: frame, last: frame, end }),
         }
-        at += (end.0 - position.0) as usize;
+        // Not past its padding: a later open may have begun there, in a slot that it took to be free.
+        at += (HEADER_BYTES + frame.payload_len).next_multiple_of(ALIGNMENT);
     }
 }
 
