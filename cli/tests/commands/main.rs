@@ -1,0 +1,10 @@
+//! The `skidway` binary, run as users run it.
+
+mod consume;
+mod files;
+mod groups;
+mod live;
+mod produce;
+mod support;
+mod topics;
+mod usage;
