@@ -1,5 +1,6 @@
-//! What a log survives: damage to any of its bytes, and a disk with none free.
+//! What a log survives: damage to any of its bytes, a disk with none free, and repair.
 
 mod every_byte;
 mod full_disk;
+mod repair;
 mod sample;

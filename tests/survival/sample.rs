@@ -9,8 +9,12 @@ pub const PARTITIONS: [(&str, u32); 3] = [("orders", 0), ("orders", 1), ("accoun
 /// Committed values by offset.
 pub type Values = BTreeMap<u64, String>;
 
+pub fn config() -> Config {
+    Config::default().journal_bytes(256 << 10).buffer_bytes(64 << 10)
+}
+
 pub fn open(sim: &Simulation) -> Result<Log> {
-    sim.open(DIRECTORY, Config::default().journal_bytes(256 << 10).buffer_bytes(64 << 10))
+    sim.open(DIRECTORY, config())
 }
 
 pub fn closed() -> Simulation {
