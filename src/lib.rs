@@ -45,6 +45,7 @@ mod group;
 mod journal;
 mod names;
 mod partition;
+mod repair;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod sys;
@@ -71,6 +72,7 @@ pub use group::{
     StickyAssignor, SubscribedTopic, Subscriptions, TopicPartition,
 };
 pub use partition::{Isolation, Offsets};
+pub use repair::{Loss, LossKind, Repair, plan_repair, repair};
 pub use tools::{
     AbortedImport, BackupReport, BatchInfo, Damage, ExportReport, GroupMetrics, ImportReport, Marker, Metrics,
     PartitionCopy, PartitionLag, PartitionMetrics, Progress, SegmentDump, Verification, verify,

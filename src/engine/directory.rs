@@ -20,7 +20,7 @@ pub(super) const LIVE: &str = "live";
 pub(super) const STATUS: &str = "status";
 /// The start of a checkpoint, with its checksum.
 const HEAD_BYTES: usize = 32;
-const COPIES: [&str; 2] = ["checkpoint.0", "checkpoint.1"];
+pub(super) const COPIES: [&str; 2] = ["checkpoint.0", "checkpoint.1"];
 const JOURNAL: &str = "journal";
 const JOURNAL_FILE: &str = "frames";
 /// Made last, so a directory that has it was once a whole log.
@@ -265,7 +265,7 @@ fn refuse_strangers(path: &Path, names: &[String]) -> Result<()> {
     stranger.map_or(Ok(()), |name| Err(Error::NotALog { path: path.to_owned(), found: name.clone() }))
 }
 
-fn lock(disk: &Disk, directory: &Path) -> Result<DirectoryLock> {
+pub(super) fn lock(disk: &Disk, directory: &Path) -> Result<DirectoryLock> {
     let file = disk.open(directory.join(LOCK), Mode::Create)?;
     let Some(lock) = disk.try_lock(file.path())? else {
         return Err(Error::Locked { path: directory.to_owned(), holder: holder(disk, directory) });

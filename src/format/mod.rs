@@ -1,6 +1,7 @@
 //! Bytes in, values out, with no I/O. `docs/format.md` gives every byte. Decoders trust nothing that they are given.
 
 pub(crate) mod batch;
+pub(crate) mod batch_edit;
 pub(crate) mod checkpoint;
 pub(crate) mod codec;
 pub(crate) mod entry;

@@ -7,12 +7,14 @@ mod commit;
 mod file;
 mod frames;
 mod reader;
+mod salvage;
 mod slots;
 mod survey;
 mod writer;
 
 pub(crate) use file::JournalFile;
 pub(crate) use reader::JournalReader;
+pub(crate) use salvage::Salvage;
 pub(crate) use survey::Survey;
 pub(crate) use writer::{Reserve, Usage, Writer};
 

@@ -12,6 +12,7 @@ mod follow;
 mod footprint;
 mod index;
 mod index_cache;
+mod inventory;
 #[cfg(test)]
 mod kafka_transactions;
 mod keys;
@@ -33,6 +34,7 @@ pub(crate) use builder::{BuildLimits, SegmentBuilder};
 pub(crate) use compaction::{Need, Overseer};
 pub(crate) use fetch::{Fetched, Want};
 pub(crate) use footprint::NEW_FILE_BYTES;
+pub(crate) use inventory::Inventory;
 pub(crate) use paths::{Paths, SegmentKey};
 pub(crate) use scanner::BatchScanner;
 pub(crate) use segment_read::{NOT_AS_WRITTEN, damaged};

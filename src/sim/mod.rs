@@ -39,6 +39,7 @@
 //! | a failed sync | some or none of the sectors that it should have written, though reads show them all until a power cut |
 
 mod pause;
+mod repair;
 mod simulation;
 
 pub use crate::sys::simulated::{Call, Calls, Capabilities, Counters, Fault};

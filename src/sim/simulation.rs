@@ -84,7 +84,7 @@ impl Simulation {
     }
 
     #[allow(clippy::let_and_return, reason = "one build wraps it first")]
-    fn system(&self) -> System {
+    pub(super) fn system(&self) -> System {
         let disk = Disk::new(Arc::new(Process::start(self.machine.clone())));
         let system = System { disk, host: self.host.clone() };
         #[cfg(skidway_shuttle)]

@@ -9,7 +9,7 @@ mod metrics;
 mod progress;
 mod prometheus;
 mod verify;
-mod walk;
+pub(crate) mod walk;
 
 pub use backup::BackupReport;
 pub use dump::{BatchInfo, Marker, SegmentDump};

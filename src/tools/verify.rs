@@ -70,7 +70,7 @@ pub struct Damage {
 
 impl Damage {
     /// Gives back an error that is not damage.
-    fn from_error(error: Error) -> Result<Self> {
+    pub(crate) fn from_error(error: Error) -> Result<Self> {
         let (path, position, offsets, detail) = match error {
             Error::Corrupt { path, position, offsets, detail } => (path, position, offsets, detail),
             Error::Io { action: "read", path, cause } => (path, 0, None, format!("it cannot be read: {cause}")),

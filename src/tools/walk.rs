@@ -49,7 +49,7 @@ fn is_all_zeros(scanner: &mut BatchScanner, mut position: u64) -> Result<bool> {
 }
 
 /// A walk through one of our segments.
-pub(super) struct SegmentWalk {
+pub(crate) struct SegmentWalk {
     scanner: BatchScanner,
     segment: Segment,
     at: Extent,
