@@ -8,6 +8,7 @@ mod dump;
 mod encoding;
 mod group;
 mod produce;
+mod repair;
 mod terminal;
 mod top;
 mod topic;
@@ -51,6 +52,8 @@ enum Command {
     Dump(dump::Dump),
     /// Check a whole log, and name each damaged place
     Verify(verify::Verify),
+    /// Show what repairing a damaged log would lose, and repair it
+    Repair(repair::Repair),
     /// Make a consistent copy of a log, even while it is written
     Backup(copy::Backup),
     /// Copy topics from a Kafka broker's files
@@ -78,6 +81,7 @@ impl Command {
             Self::Top(command) => command.run(),
             Self::Dump(command) => command.run(),
             Self::Verify(command) => command.run(),
+            Self::Repair(command) => command.run(),
             Self::Backup(command) => command.run(),
             Self::Import(command) => command.run(),
             Self::Export(command) => command.run(),

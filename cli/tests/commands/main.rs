@@ -5,6 +5,7 @@ mod files;
 mod groups;
 mod live;
 mod produce;
+mod repair;
 mod support;
 mod topics;
 mod usage;
