@@ -129,6 +129,9 @@ setters! {
     max_write_bytes: usize,
     /// The descriptors that the log keeps open. A thread in the middle of a read may briefly hold one more.
     /// Default: 128; at least 16.
+    ///
+    /// When more than a quarter as many segments are written between two checkpoints, the checkpoint syncs the whole
+    /// file system rather than each. It then waits for other programs' writes too, and their failure stops the log.
     max_open_files: usize,
     /// The limit on partitions, over all topics. Default: 100,000.
     max_partitions: usize,

@@ -89,4 +89,6 @@ mod manual {
     struct Transactions;
     #[doc = include_str!("../docs/consumers.md")]
     struct Consumers;
+    #[doc = include_str!("../docs/retention.md")]
+    struct Retention;
 }

@@ -254,8 +254,12 @@ fn write_synced(file: &File, bytes: &[u8]) -> Result<()> {
 
 /// A service may own its directory and have no right to read the one above. Then it did not make the directory.
 fn sync_if_allowed(disk: &Disk, directory: &Path) -> Result<()> {
-    disk.sync_dir(directory)
-        .or_else(|error| if error.is_io(std::io::ErrorKind::PermissionDenied) { Ok(()) } else { Err(error) })
+    use std::io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+    // Nor did it make one on a file system that cannot sync, such as a read-only root or an automounter's.
+    let cannot = |error: &Error| {
+        [PermissionDenied, InvalidInput, ReadOnlyFilesystem, Unsupported].iter().any(|&kind| error.is_io(kind))
+    };
+    disk.sync_dir(directory).or_else(|error| if cannot(&error) { Ok(()) } else { Err(error) })
 }
 
 /// A new log goes only where nothing else lives. Hidden files and a volume's `lost+found` do not count.

@@ -108,6 +108,10 @@ impl Engine {
             self.alarm(Job::Checkpoint)
                 .set(self.host.now() + self.config.checkpoint_interval.min(Duration::from_secs(1)));
         }
+        if self.config.drops_oldest() {
+            // The cap may be lower than it was.
+            self.alarm(Job::Retain).ring();
+        }
         let aborted = self.abort_remaining();
         aborted.and_then(|ticket| self.journal.wait_published(ticket)).map_err(|error| match error {
             Error::OutcomeUnknown { cause } | Error::Stopped { cause } => *cause,

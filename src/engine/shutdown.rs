@@ -38,7 +38,7 @@ impl Engine {
             self.journal.shrink(mark)
         });
         self.store.close();
-        self.journal.lock().writer.close_file();
+        self.journal.close_file();
         self.stop_reporting();
         *checkpointer = None;
         result

@@ -331,12 +331,12 @@ impl Engine {
         let overdue = self.choose(|handle| {
             let handle = handle?;
             let reason = handle.overdue(now);
-            match &reason {
-                Some(reason) => tracing::warn!(%reason, "aborting a transaction"),
-                None => self.alarm(Job::Expire).set(handle.deadline()),
+            if reason.is_none() {
+                self.alarm(Job::Expire).set(handle.deadline());
             }
             reason
         });
+        overdue.iter().for_each(|(_, reason)| tracing::warn!(%reason, "aborting a transaction"));
         self.abort_all(&overdue, Reserve::Rescue, Patience::Refuse).map(drop)
     }
 }

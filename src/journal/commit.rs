@@ -168,7 +168,12 @@ impl<S: Ordered> Journal<S> {
         self.arrivals.store(0, Relaxed);
 
         let began = self.host.now();
-        if let Err(cause) = MutexGuard::unlocked(&mut order, || contain_panic(|| group.write_and_sync())) {
+        let writing = self.writing.lock();
+        let write = || {
+            let _writing = writing;
+            contain_panic(|| group.write_and_sync())
+        };
+        if let Err(cause) = MutexGuard::unlocked(&mut order, write) {
             return Err(self.fail_locked(order, cause));
         } else if let Some(cause) = order.failure.clone() {
             // Those who waited have been told that the outcome is unknown, so readers are not shown it either.

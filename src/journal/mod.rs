@@ -52,6 +52,8 @@ pub(crate) struct Journal<S> {
     /// The callers who are blocked on a sync that has not begun. A leader watches it without taking the lock.
     arrivals: AtomicUsize,
     has_ended: AtomicBool,
+    /// Held by a leader while it writes and syncs.
+    writing: Mutex<()>,
     /// For [`Self::sync_step`].
     pub sync_alarm: Alarm,
     /// Rung by a failure, and by the first entry since the order [was reported](Order::is_reported).
@@ -112,6 +114,7 @@ impl<S: Ordered> Journal<S> {
             synced: Reached::default(),
             arrivals: AtomicUsize::new(0),
             has_ended: AtomicBool::new(false),
+            writing: Mutex::default(),
             sync_alarm: Alarm::default(),
             status_alarm: Alarm::default(),
         };
@@ -179,11 +182,12 @@ impl<S: Ordered> Journal<S> {
 
     #[cold]
     fn fail_locked(&self, mut order: OrderGuard<S>, cause: Error) -> Error {
-        tracing::error!(%cause, "the log has stopped");
         let cause = order.failure.get_or_insert(cause).clone();
         self.status_alarm.wake();
         let waiters = order.commits.take_all();
         self.end(order, waiters);
+        // Last, because the subscriber is the user's code.
+        tracing::error!(%cause, "the log has stopped");
         Error::OutcomeUnknown { cause: cause.into() }
     }
 
@@ -202,6 +206,13 @@ impl<S: Ordered> Journal<S> {
         let mut order = self.lock();
         order.refusal = Some(Error::Closed);
         self.end(order, Vec::new());
+    }
+
+    /// Closes the file of a journal that has ended. After a failure a leader may still be writing, and must not do so
+    /// once the directory is another open's.
+    pub fn close_file(&self) {
+        self.lock().writer.close_file();
+        drop(self.writing.lock());
     }
 
     fn end(&self, mut order: OrderGuard<S>, mut wakers: Vec<Waker>) {

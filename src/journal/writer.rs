@@ -274,7 +274,8 @@ impl Writer {
             return Ok(None);
         }
         self.frames.open().ends_slot = true;
-        let ticket = self.push(&[])?;
+        // It counts as an entry, so that no checkpoint frees its slot before it is written.
+        let ticket = self.append(&[])?;
         self.frames.close();
         Ok(Some(ticket))
     }

@@ -99,6 +99,15 @@ impl SegmentIndex {
         Ok(())
     }
 
+    /// Cuts from the file what follows the pieces that were taken in. A crash may have torn the next one, which would
+    /// hide all that are added after it.
+    pub fn trim_file(&self, store: &Store, key: SegmentKey) {
+        let _ = store
+            .disk
+            .open(store.paths.index(key), Mode::Write)
+            .and_then(|file| if file.len()? > self.file_position { file.set_len(self.file_position) } else { Ok(()) });
+    }
+
     /// Takes in pieces until their digest is the segment's, or gives `None` if it never is.
     fn load(&mut self, store: &Store, key: SegmentKey, segment: &Segment) -> Option<()> {
         let file = store.disk.open(store.paths.index(key), Mode::Read).ok()?;

@@ -4,7 +4,9 @@
 use super::{
     Partition, Store, Unsynced,
     compaction::Replacement,
-    footprint, keys,
+    footprint,
+    index::SegmentIndex,
+    keys,
     paths::SegmentKey,
     preallocation::Preallocation,
     store::LARGE_WRITE_BYTES,
@@ -284,8 +286,8 @@ impl Partition {
     fn is_readable_to_its_end(&self, store: &Store, last: &Segment) -> bool {
         let key = self.key(last);
         let is_written = self.data.lock().is_written;
-        is_written
-            || store.indexes.with(store, key, last, |index| index.intact_until(last.end.offset)).flatten().is_ok()
+        let prepare = |index: &SegmentIndex| index.intact_until(last.end.offset).map(|_| index.trim_file(store, key));
+        is_written || store.indexes.with(store, key, last, prepare).flatten().is_ok()
     }
 
     pub(super) fn key(&self, segment: &Segment) -> SegmentKey {

@@ -97,6 +97,41 @@ fn while_a_segment_sync_is_stalled_reads_and_appends_go_on_until_a_budget_pushes
 }
 
 #[test]
+fn a_failed_log_stays_locked_until_the_journal_write_under_way_has_ended() {
+    let sim = Simulation::with_threads(1);
+    let (log, orders) = open(&sim);
+    append_some(&orders, 1);
+    thread::scope(|scope| {
+        let stall = sim.pause(Calls::of(Call::Write).on("frames"));
+        let late = scope.spawn(|| orders.append(record("late")));
+        assert!(stall.wait_until_reached(PATIENCE));
+        sim.inject(Calls::of(Call::Sync).on("topics"), Fault::Error);
+        assert!(log.checkpoint().is_err());
+        let closing = scope.spawn(|| log.close());
+        for _ in 0..20 {
+            thread::sleep(std::time::Duration::from_millis(5));
+            assert!(matches!(try_open(&sim), Err(Error::Locked { .. })));
+        }
+        drop(stall);
+        assert!(late.join().unwrap().is_err() && closing.join().unwrap().is_err());
+    });
+    assert!(!values(&open(&sim).1).is_empty());
+}
+
+#[test]
+fn files_of_a_deleted_topic_that_cannot_be_removed_hold_up_nothing_and_go_at_the_next_open() {
+    let sim = Simulation::new(1);
+    let (log, orders) = open(&sim);
+    append_some(&orders, 3);
+    log.checkpoint().unwrap();
+    sim.inject(Calls::of(Call::Remove), Fault::Error);
+    log.delete_topic("orders").unwrap();
+    log.close().unwrap();
+    assert!(!try_open(&sim).unwrap().recovery().clean);
+    assert!(files_with(&sim, "log").is_empty());
+}
+
+#[test]
 fn while_a_deletion_is_stalled_other_topics_go_on() {
     let sim = Simulation::with_threads(1);
     let (log, orders) = open(&sim);
