@@ -239,16 +239,17 @@ impl Log {
         })
     }
 
-    /// The group stays locked until the change is ordered, so a member that joins afterwards sees it.
+    /// Nobody can join until the change is ordered, so a member that joins afterwards sees it.
     fn change_idle_group(&self, name: &str, op: &Op, check: impl FnOnce(&State) -> Result<()>) -> Result<()> {
         names::check_text("group name", name)?;
         let group = Group::named(self.engine(), name);
-        let members = group.members();
-        if !members.by_id.is_empty() {
-            return Err(Error::GroupHasMembers { group: name.to_owned(), members: members.by_id.len() });
+        let door = group.door.lock();
+        let members = group.members().by_id.len();
+        if members > 0 {
+            return Err(Error::GroupHasMembers { group: name.to_owned(), members });
         }
         let ticket = self.engine().order(op, check)?;
-        drop(members);
+        drop(door);
         self.engine().journal.wait_published(ticket)
     }
 }

@@ -46,6 +46,8 @@ pub(super) struct Group {
     pub name: Arc<str>,
     engine: Arc<Engine>,
     timer: u64,
+    /// Taken to join, and held while offsets are reset or deleted. That may wait for room, which `members` must not.
+    pub door: Mutex<()>,
     members: Mutex<Members>,
 }
 
@@ -100,6 +102,7 @@ impl Group {
                 name: name.into(),
                 engine: engine.clone(),
                 timer: engine.token(),
+                door: Mutex::default(),
                 members: Mutex::default(),
             });
             groups.insert(group.name.clone(), Arc::downgrade(&group));
@@ -121,6 +124,7 @@ impl Group {
         interest: Interest,
         signal: &Arc<Signal>,
     ) -> Result<()> {
+        let _door = self.door.lock();
         let mut members = self.members();
         let others = members.by_id.iter().filter(|&(&other, _)| other != id).map(|(_, other)| other);
         if let Some(other) = others.clone().next() {
@@ -164,7 +168,7 @@ impl Group {
     /// Removes the members that have gone too long without polling.
     fn expire(self: &Arc<Self>) {
         let now = self.engine.host.now();
-        // The thread that runs timers also makes room in the journal, which the lock's holder may be waiting for.
+        // The thread that runs timers also grows the journal, so it does not wait.
         let Some(mut members) = self.members.try_lock() else { return self.set_timer(now + Duration::from_millis(1)) };
         let overdue: Vec<_> =
             members.by_id.iter().filter(|(_, member)| member.signal.deadline() <= now).map(|(&id, _)| id).collect();

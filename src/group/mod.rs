@@ -4,7 +4,8 @@
 //! each partition that it owns, and a commit checks its leases under the order's lock. A lease ends before the next
 //! owner reads the offset under that same lock, so a former owner's commit is either seen by the next or refused.
 //!
-//! Lock order: the registry, then a group, then the engine's locks, then a lease, then a signal. Assignors and
+//! Lock order: the registry, then a group's door, then its members,
+//! then the engine's locks, then a lease, then a signal. Assignors and
 //! listeners run under none.
 
 mod ack;
