@@ -30,7 +30,9 @@ fn a_mistyped_directory_does_not_become_a_log() {
 #[test]
 fn every_command_has_help_with_an_example() {
     let sandbox = Sandbox::new();
-    for command in "topic produce consume group txn top dump verify repair backup import export bench completions".split(' ') {
+    for command in
+        "topic produce consume group txn top dump verify repair backup import export bench completions".split(' ')
+    {
         assert!(sandbox.run(&format!("{command} --help")).ok().contains("Example"), "{command}");
     }
 }
