@@ -54,6 +54,8 @@ pub struct Config {
     pub(crate) max_bytes: Option<(u64, WhenFull)>,
     pub(crate) max_record_bytes: usize,
     pub(crate) max_write_bytes: usize,
+    /// The least of the limits on one write, once resolved.
+    write_limit: usize,
     pub(crate) max_open_files: usize,
     pub(crate) max_partitions: usize,
     pub(crate) max_producers: usize,
@@ -78,6 +80,7 @@ impl Default for Config {
             max_bytes: None,
             max_record_bytes: 16 << 20,
             max_write_bytes: 32 << 20,
+            write_limit: 0,
             max_open_files: 128,
             max_partitions: 100_000,
             max_producers: 100_000,
@@ -160,6 +163,7 @@ impl Config {
         self.validate()?;
         let quarter = self.share_of_cap(4).try_into().unwrap_or(usize::MAX);
         (self.journal_bytes, self.buffer_bytes) = (self.journal_bytes.min(quarter), self.buffer_bytes.min(quarter));
+        self.write_limit = self.write_limits().into_iter().map(|(limit, _)| limit).min().unwrap_or(0);
         Ok(self)
     }
 
@@ -211,15 +215,23 @@ impl Config {
     }
 
     /// Refuses a write of `bytes` that could never find room.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_write_bytes(&self, bytes: usize) -> Result<()> {
-        let limits = [
+        if bytes <= self.write_limit { Ok(()) } else { self.check_each_write_limit(bytes) }
+    }
+
+    fn write_limits(&self) -> [(usize, &'static str); 4] {
+        [
             (self.max_write_bytes, "max_write_bytes"),
             (self.share_of_cap(8).try_into().unwrap_or(usize::MAX), "max_bytes"),
             (self.journal_bytes / 2, "journal_bytes"),
             (self.buffer_bytes / 2, "buffer_bytes"),
-        ];
-        match limits.into_iter().find(|(limit, _)| bytes > *limit) {
+        ]
+    }
+
+    #[cold]
+    fn check_each_write_limit(&self, bytes: usize) -> Result<()> {
+        match self.write_limits().into_iter().find(|(limit, _)| bytes > *limit) {
             Some((limit, setting)) => Err(Error::WriteTooLarge { bytes, limit, setting }),
             None => Ok(()),
         }

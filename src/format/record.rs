@@ -3,7 +3,7 @@
 
 use super::{
     DecodeError, Decoded, ensure,
-    wire::{Cursor, Measure, Put, unzigzag, utf8, varint_at},
+    wire::{Cursor, Measure, Put, Word, unzigzag, utf8, varint_at},
 };
 use std::ops::Range;
 
@@ -34,19 +34,31 @@ pub(crate) fn plain_body(key: &[u8], value: &[u8]) -> Vec<u8> {
 }
 
 #[inline(always)]
-pub(crate) fn put_record(out: &mut impl Put, timestamp_delta: i64, offset_delta: u32, body: &[u8]) {
+pub(crate) fn put_record(out: &mut Vec<u8>, timestamp_delta: i64, offset_delta: u32, body: &[u8]) {
     #[inline(always)]
-    fn after_length(out: &mut impl Put, timestamp_delta: i64, offset_delta: u32, body: &[u8]) {
+    fn put_deltas(out: &mut impl Put, timestamp_delta: i64, offset_delta: u32) {
         out.put_u8(0); // Attributes, of which there are none.
         out.put_zigzag(timestamp_delta);
         out.put_zigzag(offset_delta.into());
-        out.put(body);
     }
 
-    let mut length = Measure::default();
-    after_length(&mut length, timestamp_delta, offset_delta, body);
-    out.put_zigzag(length.0 as i64);
-    after_length(out, timestamp_delta, offset_delta, body);
+    #[inline(always)]
+    fn put_prefix(out: &mut impl Put, timestamp_delta: i64, offset_delta: u32, body_len: usize) {
+        let mut length = Measure(body_len);
+        put_deltas(&mut length, timestamp_delta, offset_delta);
+        out.put_zigzag(length.0 as i64);
+        put_deltas(out, timestamp_delta, offset_delta);
+    }
+
+    // Nearly always each number takes two bytes at most, and the prefix can be made in a register.
+    if (timestamp_delta as u64 | u64::from(offset_delta) | body.len() as u64) < 1 << 12 {
+        let mut word = Word::default();
+        put_prefix(&mut word, timestamp_delta, offset_delta, body.len());
+        word.append_to(out);
+    } else {
+        put_prefix(out, timestamp_delta, offset_delta, body.len());
+    }
+    out.put(body);
 }
 
 /// What a batch's header says about all of its records.

@@ -224,6 +224,35 @@ impl Put for &mut [u8] {
     }
 }
 
+/// Gathers up to eight bytes, so that they are stored with one instruction.
+#[derive(Default)]
+pub(super) struct Word {
+    bits: u64,
+    len: u32,
+}
+
+impl Word {
+    /// `out` may grow by eight bytes for a moment.
+    #[inline(always)]
+    pub fn append_to(self, out: &mut Vec<u8>) {
+        let len = out.len() + self.len as usize;
+        out.put(&self.bits.to_le_bytes());
+        out.truncate(len);
+    }
+}
+
+impl Put for Word {
+    fn put(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.put_u8(byte));
+    }
+
+    #[inline(always)]
+    fn put_u8(&mut self, byte: u8) {
+        self.bits |= u64::from(byte) << (8 * self.len);
+        self.len += 1;
+    }
+}
+
 /// Counts the bytes that an encoder would write.
 #[derive(Default)]
 pub(crate) struct Measure(pub usize);

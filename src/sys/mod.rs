@@ -34,8 +34,12 @@ pub(crate) fn prefetch<T>(_address: *const T) {
 /// operation waits for each of those stores to miss.
 #[inline(always)]
 pub(crate) fn prefetch_after(written: *const u8, len: usize) {
-    const DISTANCE: usize = 512;
-    (DISTANCE..DISTANCE + len.min(DISTANCE)).step_by(64).for_each(|ahead| prefetch(written.wrapping_add(ahead)));
+    const DISTANCE: usize = 1024;
+    prefetch(written.wrapping_add(DISTANCE));
+    prefetch(written.wrapping_add(DISTANCE + 64));
+    if len > 128 {
+        prefetch(written.wrapping_add(DISTANCE + 128));
+    }
 }
 
 /// Everything that a log needs from outside.
