@@ -188,6 +188,13 @@ pub enum Error {
     #[error("the poll was interrupted")]
     Interrupted,
 
+    /// A typed value could not be turned into bytes.
+    #[error("cannot encode a value for topic {topic:?}: {cause}")]
+    Encode { topic: String, cause: Arc<dyn std::error::Error + Send + Sync> },
+    /// A record's bytes are not a value of the type asked for. Trying again cannot help.
+    #[error("cannot decode the value at offset {offset} of {topic:?} partition {partition}: {cause}")]
+    Decode { topic: String, partition: u32, offset: u64, cause: Arc<dyn std::error::Error + Send + Sync> },
+
     /// The wait ended before the write was durable. It is still on its way.
     #[error("the write was not durable after {waited:?}; its outcome is unknown")]
     WaitTimedOut { waited: Duration },

@@ -51,6 +51,9 @@ pub mod sim;
 mod sys;
 mod ticket;
 mod tools;
+#[cfg(feature = "serde")]
+pub mod typed;
+mod worker;
 
 pub use api::{
     History, IntoBytes, Log, OwnedRecord, PartitionInfo, Pending, Producer, Reader, Receipt, Record, RecordIter,
@@ -77,6 +80,7 @@ pub use tools::{
     AbortedImport, BackupReport, BatchInfo, Damage, ExportReport, GroupMetrics, ImportReport, Marker, Metrics,
     PartitionCopy, PartitionLag, PartitionMetrics, Progress, SegmentDump, Verification, verify,
 };
+pub use worker::*;
 
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]
@@ -91,4 +95,8 @@ mod manual {
     struct Consumers;
     #[doc = include_str!("../docs/retention.md")]
     struct Retention;
+    #[doc = include_str!("../docs/workers.md")]
+    struct Workers;
+    #[doc = include_str!("../docs/deferred.md")]
+    struct Deferred;
 }

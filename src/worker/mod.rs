@@ -1,0 +1,5 @@
+//! Handlers, retries and dead letters, and the writes that happen later.
+
+mod deferred;
+
+pub use deferred::*;
