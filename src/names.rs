@@ -4,6 +4,11 @@ use crate::{Error, Result};
 
 pub(crate) const MAX_BYTES: usize = 249;
 
+/// Whether a topic is one of the log's own. No user's name can start as theirs do.
+pub(crate) fn is_hidden(topic: &str) -> bool {
+    topic.starts_with('#')
+}
+
 /// Kafka's rules, so that any topic can be taken to a broker.
 pub(crate) fn check_topic(name: &str) -> Result<()> {
     const KIND: &str = "topic name";

@@ -109,6 +109,18 @@ impl Log {
         Topic::new(self.clone(), topic)
     }
 
+    /// Opens a hidden topic, whose name starts with `#`, or makes it with `config`.
+    #[allow(dead_code, reason = "the worker layer is being built")]
+    pub(crate) fn ensure_hidden_topic(&self, name: &str, config: &TopicConfig) -> Result<Topic> {
+        self.engine().ensure_hidden_topic(name, config).map(|topic| self.handle(topic))
+    }
+
+    /// A hidden topic, if it was ever made.
+    #[allow(dead_code, reason = "the worker layer is being built")]
+    pub(crate) fn find_hidden_topic(&self, name: &str) -> Result<Option<Topic>> {
+        Ok(self.engine().find_hidden_topic(name)?.map(|topic| self.handle(topic)))
+    }
+
     /// The log's directory.
     pub fn path(&self) -> &Path {
         &self.engine().path

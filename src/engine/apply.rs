@@ -57,13 +57,13 @@ impl State {
             None => Kind::Plain,
             Some(transaction) => Kind::Transactional(self.transactions.join(transaction, id, &mut partition)),
         };
-        let mut ids = Vec::new();
+        let (mut ids, counts_as) = (Vec::new(), u64::from(!topic.shared.is_hidden));
         for record in records {
             let record = record?;
             let position =
                 Position { partition: id.index, offset: partition.push(kind, record.timestamp, record.body) };
             placed(position);
-            self.activity.counted.records += 1;
+            self.activity.counted.records += counts_as;
             // A transaction's ids are remembered by the entry that commits it.
             if let (Some(id), None) = (record.id, within) {
                 ids.push((id, position));
@@ -148,7 +148,7 @@ impl State {
         topic.add_partitions(Vec::new(), None);
         topic.trim_window(change);
         let shared = topic.shared.clone();
-        self.partition_count += added as usize;
+        self.partition_count += if shared.is_hidden { 0 } else { added as usize };
         let changes = self.topic_watchers.note_change(&mut change.wakers);
         if moves_keys {
             shared.keys_moved_at.store(changes, Ordering::Relaxed);
@@ -159,7 +159,7 @@ impl State {
     fn delete_topic(&mut self, id: TopicId, change: &mut Change) -> Decoded<()> {
         let topic = self.topics.remove(&id).ok_or(UNKNOWN)?;
         self.names.remove(&topic.shared.name);
-        self.partition_count -= topic.partitions.len();
+        self.partition_count -= if topic.shared.is_hidden { 0 } else { topic.partitions.len() };
         topic.shared.mark_deleted();
         topic.all_partitions().for_each(|partition| change.of(partition).delete());
         self.deleted.push(topic);

@@ -13,6 +13,7 @@ mod checkpoint;
 mod dedup;
 mod directory;
 mod follower;
+mod hidden;
 mod keys;
 mod layers;
 mod maintenance;

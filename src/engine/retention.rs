@@ -10,6 +10,7 @@ use crate::{
         settings::TopicSettings,
     },
     journal::Reserve,
+    names,
     partition::Partition,
 };
 use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc, time::Duration};
@@ -113,7 +114,8 @@ impl Engine {
         if !self.config.drops_oldest() || claimed <= cap / 16 * 15 {
             return Ok(true);
         }
-        let partitions: Vec<_> = self.partitions_where(|_| true)?.into_iter().map(|(_, partition)| partition).collect();
+        let partitions = self.partitions_where(|_| true)?.into_iter().map(|(_, partition)| partition);
+        let partitions: Vec<_> = partitions.filter(|partition| !names::is_hidden(&partition.topic)).collect();
         let order = self.journal.lock();
         let limits: Vec<_> = partitions.iter().map(|partition| order.state.retention_limit(partition)).collect();
         drop(order);

@@ -14,6 +14,7 @@ use crate::{
         Map, PartitionId,
         checkpoint::{Checkpoint, Segment},
     },
+    names,
     partition::{Partition, Paths, Store},
     sys::{Disk, System},
 };
@@ -56,6 +57,11 @@ impl Snapshot {
         }
         let partitions = partitions.into_iter().map(|partition| (partition.id, partition)).collect();
         Self { checkpoint, store, is_durable, partitions }
+    }
+
+    /// How many topics there are that are not hidden.
+    pub fn users_topics(&self) -> u64 {
+        self.checkpoint.topics.iter().filter(|topic| !names::is_hidden(&topic.name)).count() as u64
     }
 
     pub fn partition(&self, id: PartitionId) -> &Partition {

@@ -13,6 +13,7 @@ use crate::{
         settings::{TopicConfig, TopicSettings},
     },
     journal::Ordered,
+    names,
     partition::{Change, Partition},
     sys::sync::{AtomicBool, AtomicU32, AtomicU64, Mutex, Ordering, RwLock},
 };
@@ -26,6 +27,7 @@ pub(crate) struct State {
     pub(super) topics: Map<TopicId, TopicState>,
     pub(super) names: BTreeMap<Arc<str>, TopicId>,
     pub(super) next_topic: TopicId,
+    /// Of users' topics.
     pub(super) partition_count: usize,
     /// Topics whose memory and files are still to be freed.
     pub(super) deleted: Vec<TopicState>,
@@ -54,6 +56,7 @@ pub(super) struct TopicState {
 pub(crate) struct SharedTopic {
     pub id: TopicId,
     pub name: Arc<str>,
+    pub is_hidden: bool,
     layout: RwLock<Layout>,
     partition_count: AtomicU32,
     next_in_turn: AtomicU32,
@@ -151,6 +154,7 @@ impl TopicState {
     fn new(stored: StoredTopic) -> Self {
         let shared = Arc::new(SharedTopic {
             id: stored.id,
+            is_hidden: names::is_hidden(&stored.name),
             name: stored.name.into(),
             layout: RwLock::new(Layout { partitions: Vec::new(), earlier_ends: stored.earlier_ends }),
             needs_key: AtomicBool::new(false),
@@ -232,13 +236,13 @@ impl State {
 
     pub(super) fn add_topic(&mut self, stored: StoredTopic) {
         let topic = TopicState::new(stored);
-        self.partition_count += topic.partitions.len();
+        self.partition_count += if topic.shared.is_hidden { 0 } else { topic.partitions.len() };
         self.names.insert(topic.shared.name.clone(), topic.shared.id);
         self.topics.insert(topic.shared.id, topic);
     }
 
     pub(super) fn topic_named(&self, name: &str) -> Result<&TopicState> {
-        let topic = self.names.get(name).and_then(|id| self.topics.get(id));
+        let topic = self.names.get(name).and_then(|id| self.topics.get(id)).filter(|topic| !topic.shared.is_hidden);
         topic.ok_or_else(|| Error::UnknownTopic { topic: name.to_owned() })
     }
 

@@ -19,7 +19,9 @@ impl Engine {
 
     /// By name.
     pub fn topics(&self) -> Result<Vec<Arc<SharedTopic>>> {
-        self.inspect(|state| Ok(state.all_topics().map(|topic| topic.shared.clone()).collect()))
+        self.inspect(|state| {
+            Ok(state.all_topics().filter(|topic| !topic.shared.is_hidden).map(|topic| topic.shared.clone()).collect())
+        })
     }
 
     pub fn settings(&self, topic: &SharedTopic) -> Result<TopicSettings> {
@@ -44,17 +46,22 @@ impl Engine {
 
     pub fn create_topic(&self, name: &str, config: &TopicConfig) -> Result<Arc<SharedTopic>> {
         names::check_topic(name)?;
+        self.add_topic(name, config)
+    }
+
+    pub(super) fn add_topic(&self, name: &str, config: &TopicConfig) -> Result<Arc<SharedTopic>> {
         config.validate()?;
+        let counted = if names::is_hidden(name) { 0 } else { TopicSettings::new(config).partitions() };
         let mut entry = EntryBuilder::of(&Op::CreateTopic { name, config: config.clone() });
         let turn = self.turn(entry.len(), Reserve::Use, Patience::Wait)?;
         if turn.state().names.contains_key(name) {
             return Err(turn.refuse(Error::TopicExists { topic: name.to_owned() }));
-        } else if let Err(refusal) = self.check_room_for(turn.state(), TopicSettings::new(config).partitions()) {
+        } else if let Err(refusal) = self.check_room_for(turn.state(), counted) {
             return Err(turn.refuse(refusal));
         }
         let mut created = None;
         let ticket = turn.commit_and(&mut entry, &mut |_| {}, |state| {
-            created = state.topic_named(name).ok().map(|topic| topic.shared.clone());
+            created = state.any_topic_named(name).cloned();
         })?;
         self.journal.wait_published(ticket)?;
         Ok(created.expect("the entry made the topic"))

@@ -218,7 +218,7 @@ impl Backup<'_, '_> {
         let (disk, store, mut checkpoint) = (self.disk, &snapshot.store, snapshot.checkpoint.clone());
         let limits =
             BuildLimits { segment_bytes: u64::MAX, decoded_bytes: store.max_decoded_bytes, now_ms: store.wall_ms() };
-        let mut report = BackupReport { topics: checkpoint.topics.len() as u64, ..BackupReport::default() };
+        let mut report = BackupReport { topics: snapshot.users_topics(), ..BackupReport::default() };
         for topic in &mut checkpoint.topics {
             for (id, stored) in topic.all_partitions_mut().filter(|(_, stored)| stored.end > 0) {
                 let directory = self.paths.partition(id);

@@ -3,6 +3,7 @@
 use crate::{
     Log, Offsets, Result, WriterMetrics,
     format::{Map, PartitionId, TopicId, checkpoint::StoredOffset, status::Roster},
+    names,
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -102,8 +103,10 @@ impl Log {
         let engine = self.engine();
         let (census, (writer, rosters)) = (engine.census()?, engine.writers_view()?);
         let (mut partitions, mut by_topic) = (Vec::new(), Map::<_, Vec<_>>::default());
-        for partition in census.partitions.iter().filter(|partition| partition.id.index != PartitionId::REMEMBERED_IDS)
-        {
+        for partition in &census.partitions {
+            if partition.id.index == PartitionId::REMEMBERED_IDS || names::is_hidden(&partition.topic) {
+                continue;
+            }
             // Its topic may have been deleted since.
             let Ok(status) = partition.status(&engine.store) else { continue };
             by_topic.entry(partition.id.topic).or_default().push((partitions.len(), partition.id));

@@ -14,6 +14,7 @@ use crate::{
         checkpoint::Segment,
         record,
     },
+    names,
     sys::{self, System},
 };
 use std::{
@@ -145,7 +146,7 @@ pub(crate) fn verify_on(system: &System, path: &Path, progress: &mut dyn FnMut(P
         suspects.retain(|(id, segment, _)| later.needs(*id, segment));
     }
     let Check { meter, mut found, .. } = check;
-    found.topics = topics.len() as u64;
+    found.topics = snapshot.users_topics();
     found.damage.extend(suspects.into_iter().map(|(_, _, damage)| damage));
     meter.finish();
     Ok(found)
@@ -198,7 +199,8 @@ impl Check<'_, '_> {
     fn batch(&mut self, id: PartitionId, batch: &Batch) -> Decoded<()> {
         let (records, mut count) = (batch.plain_records(self.snapshot.store.max_decoded_bytes, &mut self.scratch)?, 0);
         record::locate(records, 0..records.len(), batch.summary.base, 0..u64::MAX, |_| count += 1)?;
-        let is_data = id.index != PartitionId::REMEMBERED_IDS && !matches!(batch.summary.kind, Kind::Marker(..));
+        let is_users = id.index != PartitionId::REMEMBERED_IDS && !names::is_hidden(&self.snapshot.partition(id).topic);
+        let is_data = is_users && !matches!(batch.summary.kind, Kind::Marker(..));
         self.found.records += if is_data { count } else { 0 };
         self.found.batches += 1;
         self.found.bytes += batch.len() as u64;
