@@ -67,7 +67,27 @@ impl WriteBatch {
     /// Copies a record into the batch. It does not block. It fails, and spoils the batch, if the record or the batch
     /// is too large, the partition does not exist, or the topic is another log's.
     pub fn append(&mut self, topic: &Topic, record: Record) -> Result<()> {
-        self.draft.step(topic, |draft| topic.encode(&record, &mut draft.entry, &draft.log.engine().config))?;
+        self.append_within(topic, &record, self.draft.log.engine().config.max_record_bytes)
+    }
+
+    /// Raises the limit on this batch by 6 KiB, for what the log adds to a record that was at the limit. The smallest
+    /// buffer budget leaves 8 KiB beyond the largest write.
+    #[allow(dead_code, reason = "the worker layer is being built")]
+    pub(crate) fn allow_overhead(&mut self) {
+        self.draft.entry.overhead = 6 << 10;
+    }
+
+    /// As [`append`](Self::append), whatever `max_record_bytes` is.
+    #[allow(dead_code, reason = "the worker layer is being built")]
+    pub(crate) fn append_oversized(&mut self, topic: &Topic, record: Record) -> Result<()> {
+        self.append_within(topic, &record, usize::MAX)
+    }
+
+    #[inline(always)]
+    fn append_within(&mut self, topic: &Topic, record: &Record, max_bytes: usize) -> Result<()> {
+        self.draft.step(topic, |draft| {
+            record.add_to(&mut draft.entry, topic.place(record)?, max_bytes, &draft.log.engine().config)
+        })?;
         self.records += 1;
         self.has_ids |= record.id.is_some();
         Ok(())

@@ -68,12 +68,12 @@ type Header<'a> = (Cow<'a, str>, Option<Cow<'a, [u8]>>);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Record<'a> {
-    pub(super) key: Option<Cow<'a, [u8]>>,
+    pub(crate) key: Option<Cow<'a, [u8]>>,
     pub(super) value: Option<Cow<'a, [u8]>>,
     pub(super) headers: Vec<Header<'a>>,
-    pub(super) id: Option<Cow<'a, [u8]>>,
-    pub(super) timestamp: Option<i64>,
-    pub(super) partition: Option<u32>,
+    pub(crate) id: Option<Cow<'a, [u8]>>,
+    pub(crate) timestamp: Option<i64>,
+    pub(crate) partition: Option<u32>,
 }
 
 impl<'a> Record<'a> {
@@ -142,24 +142,36 @@ impl<'a> Record<'a> {
     }
 
     #[inline(always)]
-    fn put_body(&self, out: &mut impl Put) {
+    pub(crate) fn put_body(&self, out: &mut impl Put) {
         let headers = self.headers.iter().map(|(name, value)| (&**name, value.as_deref()));
         put_body(out, self.key.as_deref(), self.value.as_deref(), headers);
     }
 
     /// Checks the record against the limits, and only then copies it into `entry`.
     #[inline(always)]
-    pub(super) fn add_to(&self, entry: &mut EntryBuilder, partition: PartitionId, config: &Config) -> Result<()> {
+    pub(super) fn add_to(
+        &self,
+        entry: &mut EntryBuilder,
+        partition: PartitionId,
+        max_bytes: usize,
+        config: &Config,
+    ) -> Result<()> {
+        let body_len = self.check(max_bytes)?;
+        config.check_write_bytes(entry.counted_len(body_len))?;
+        self.put_body(entry.begin_record(partition, self.timestamp, self.id.as_deref(), body_len));
+        Ok(())
+    }
+
+    /// Checks its size and its id, and gives the length of its body.
+    #[inline(always)]
+    pub(crate) fn check(&self, max_bytes: usize) -> Result<usize> {
         let mut body = Measure::default();
         self.put_body(&mut body);
-        if body.0 > config.max_record_bytes {
-            self.check_content_bytes(config.max_record_bytes)?;
+        if body.0 > max_bytes {
+            self.check_content_bytes(max_bytes)?;
         }
-        config.check_write_bytes(entry.len() + body.0)?;
-        let id = self.id.as_deref();
-        id.map_or(Ok(()), |id| names::check_length("record id", id))?;
-        self.put_body(entry.begin_record(partition, self.timestamp, id, body.0));
-        Ok(())
+        self.id.as_deref().map_or(Ok(()), |id| names::check_length("record id", id))?;
+        Ok(body.0)
     }
 
     /// The limit is on what the user gave, without our framing.

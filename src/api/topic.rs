@@ -182,6 +182,12 @@ impl Topic {
     /// Picks the record's partition, and adds it to `entry`.
     #[inline(always)]
     pub(super) fn encode(&self, record: &Record, entry: &mut EntryBuilder, config: &crate::Config) -> Result<()> {
+        record.add_to(entry, self.place(record)?, config.max_record_bytes, config)
+    }
+
+    /// Picks the record's partition, if the topic takes such a record.
+    #[inline(always)]
+    pub(crate) fn place(&self, record: &Record) -> Result<PartitionId> {
         let partitions = self.partitions();
         let index = record
             .partition
@@ -199,7 +205,7 @@ impl Topic {
             }
             _ => {}
         }
-        record.add_to(entry, PartitionId { topic: self.shared.id, index }, config)
+        Ok(PartitionId { topic: self.shared.id, index })
     }
 
     #[inline]

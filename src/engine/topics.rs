@@ -79,10 +79,8 @@ impl Engine {
             }
             let (had, wanted) = (settings.partitions(), settings.changed(config).partitions());
             let reason = format!("topic {:?} has {had}, and partitions can be added but not removed", topic.name);
-            self.check_room_for(
-                state,
-                wanted.checked_sub(had).ok_or(Error::InvalidSetting { setting: "partitions", reason })?,
-            )
+            let added = wanted.checked_sub(had).ok_or(Error::InvalidSetting { setting: "partitions", reason })?;
+            self.check_room_for(state, if topic.is_hidden { 0 } else { added })
         })?;
         if config.turns_key_index_off() {
             (0..topic.partition_count())
@@ -93,8 +91,12 @@ impl Engine {
     }
 
     pub fn delete_topic(&self, name: &str) -> Result<()> {
-        let topic = self.topic(name)?;
-        self.control(&Op::DeleteTopic(topic.id), |state| state.topic(&topic).map(drop))?;
+        self.remove_topic(&*self.topic(name)?)
+    }
+
+    /// Hidden or not.
+    pub fn remove_topic(&self, topic: &SharedTopic) -> Result<()> {
+        self.control(&Op::DeleteTopic(topic.id), |state| state.topic(topic).map(drop))?;
         self.journal.sync_all()?;
         // The topic is deleted whatever happens to its files, which a later checkpoint or open would remove.
         let _ = self.with_checkpointer(|_| self.discard_deleted_topics());

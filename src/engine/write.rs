@@ -71,7 +71,7 @@ impl Engine {
         check: impl FnOnce(&State) -> Result<Verdict>,
         placed: &mut impl FnMut(Position),
     ) -> Result<Ticket> {
-        self.config.check_write_bytes(write.entry.len())?;
+        self.config.check_write_bytes(write.entry.counted_len(0))?;
         if write.has_ids {
             write.topics.iter().try_for_each(|topic| self.load_window(topic))?;
         }

@@ -120,6 +120,8 @@ pub(crate) struct EntryBuilder {
     /// The partition of the last operation if that was an append, and where its records start.
     appending: Option<(PartitionId, usize)>,
     appends: u32,
+    /// This many of its bytes are the log's own additions, which the limits on a user's write leave out.
+    pub overhead: u32,
 }
 
 impl EntryBuilder {
@@ -127,7 +129,7 @@ impl EntryBuilder {
     pub fn with_capacity(bytes: usize) -> Self {
         let mut buffer = Vec::with_capacity(HEADER_BYTES + 64 + bytes);
         buffer.put(&[0; HEADER_BYTES]);
-        Self { bytes: buffer, appending: None, appends: 0 }
+        Self { bytes: buffer, appending: None, appends: 0, overhead: 0 }
     }
 
     /// Starts again, in the same memory.
@@ -146,6 +148,12 @@ impl EntryBuilder {
     #[inline]
     pub fn len(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// What counts against the limits on a write, with `more` bytes added.
+    #[inline]
+    pub fn counted_len(&self, more: usize) -> usize {
+        (self.bytes.len() + more).saturating_sub(self.overhead as usize)
     }
 
     pub fn is_empty(&self) -> bool {
