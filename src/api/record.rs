@@ -69,8 +69,8 @@ type Header<'a> = (Cow<'a, str>, Option<Cow<'a, [u8]>>);
 #[must_use]
 pub struct Record<'a> {
     pub(crate) key: Option<Cow<'a, [u8]>>,
-    pub(super) value: Option<Cow<'a, [u8]>>,
-    pub(super) headers: Vec<Header<'a>>,
+    pub(crate) value: Option<Cow<'a, [u8]>>,
+    pub(crate) headers: Vec<Header<'a>>,
     pub(crate) id: Option<Cow<'a, [u8]>>,
     pub(crate) timestamp: Option<i64>,
     pub(crate) partition: Option<u32>,

@@ -58,6 +58,11 @@ impl Part {
         &self.fetched.records[self.range.clone()]
     }
 
+    #[inline]
+    pub fn get(&self, index: usize) -> RecordRef<'_> {
+        RecordRef { partition: &self.partition, bytes: self.fetched.bytes(), located: &self.located()[index] }
+    }
+
     pub fn records(&self) -> RecordIter<'_> {
         RecordIter { current: None, records: [].iter(), later: slice::from_ref(self).iter() }
     }
