@@ -135,7 +135,7 @@ impl Engine {
         let mut order = self.journal.lock();
         order.is_reported = true;
         Report {
-            published: if is_buffered { order.writer.end() } else { order.writer.synced_end() },
+            published: if is_buffered { order.writer.written_end() } else { order.writer.synced_end() },
             is_buffered,
             has_stopped: order.check_healthy().is_err(),
             metrics: self.own_metrics(&order),

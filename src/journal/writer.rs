@@ -151,6 +151,11 @@ impl Writer {
         self.stamp.synced
     }
 
+    /// Short of the end even when `Buffered`, if an open on a full disk has put its first frame off.
+    pub fn written_end(&self) -> JournalPosition {
+        self.frames.start()
+    }
+
     pub(super) fn file(&self) -> Result<Arc<JournalFile>> {
         self.file.clone().ok_or(Error::Closed)
     }
