@@ -120,8 +120,7 @@ impl Directory {
             self.disk.sync_dir(&self.path)?;
         }
         if found.checkpoint.number == 0 {
-            // An earlier attempt may have made any of them.
-            self.path.ancestors().skip(1).try_for_each(|above| sync_if_allowed(&self.disk, above))?;
+            self.disk.sync_dirs_above(&self.path)?;
         }
         Ok(())
     }
@@ -250,16 +249,6 @@ pub(super) fn holder(disk: &Disk, directory: &Path) -> String {
 fn write_synced(file: &File, bytes: &[u8]) -> Result<()> {
     file.write_at(bytes, 0)?;
     file.sync()
-}
-
-/// A service may own its directory and have no right to read the one above. Then it did not make the directory.
-fn sync_if_allowed(disk: &Disk, directory: &Path) -> Result<()> {
-    use std::io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
-    // Nor did it make one on a file system that cannot sync, such as a read-only root or an automounter's.
-    let cannot = |error: &Error| {
-        [PermissionDenied, InvalidInput, ReadOnlyFilesystem, Unsupported].iter().any(|&kind| error.is_io(kind))
-    };
-    disk.sync_dir(directory).or_else(|error| if cannot(&error) { Ok(()) } else { Err(error) })
 }
 
 /// A new log goes only where nothing else lives. Hidden files and a volume's `lost+found` do not count.

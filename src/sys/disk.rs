@@ -72,6 +72,18 @@ impl Disk {
         self.0.sync_dir(path).map_err(failed("sync", path))
     }
 
+    /// Makes the whole way to `path` durable, since an earlier attempt that failed may have made any part of it.
+    pub fn sync_dirs_above(&self, path: &Path) -> Result<()> {
+        use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+        // A service may have no right to read the directory above its own, and a read-only root or an automounter's
+        // cannot be synced. Then the service made nothing there.
+        let cannot = |error: &Error| {
+            [PermissionDenied, InvalidInput, ReadOnlyFilesystem, Unsupported].iter().any(|&kind| error.is_io(kind))
+        };
+        let sync = |above| self.sync_dir(above).or_else(|error| if cannot(&error) { Ok(()) } else { Err(error) });
+        path.ancestors().skip(1).try_for_each(sync)
+    }
+
     pub fn try_lock(&self, path: &Path) -> Result<Option<DirectoryLock>> {
         self.0.try_lock(path).map_err(failed("lock", path))
     }

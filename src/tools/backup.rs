@@ -74,12 +74,12 @@ impl Log {
         let (engine, destination) = (self.engine(), &absolute(destination.as_ref())?);
         engine.check_open()?;
         let (disk, snapshot) = (&engine.disk, Snapshot::take(&engine.system(), &engine.path)?);
-        let parents = disk.create_dirs(destination)?;
+        disk.create_dirs(destination)?;
         let names = || disk.list(destination).map(|names| names.into_iter().filter(|name| name != "lost+found"));
         if let Some(name) = names()?.next() {
             return Err(Error::DestinationExists { path: destination.join(name) });
         }
-        let synced = parents.iter().try_for_each(|parent| disk.sync_dir(parent));
+        let synced = disk.sync_dirs_above(destination);
         synced.and_then(|()| back_up(engine, snapshot, destination, &mut progress)).inspect_err(|_| {
             // In order of name, which takes the checkpoints first and the topics last. Each removal is durable before
             // the next, so that what a crash leaves is never taken for a log.

@@ -60,7 +60,7 @@ impl Topic {
         let (disk, snapshot) = (&engine.disk, Snapshot::take(&engine.system(), &engine.path)?);
         let stored = &self.stored_in(&snapshot)?.partitions;
         let names: Vec<_> = (0..stored.len() as u32).map(|index| partition_name(self.name(), index)).collect();
-        disk.create_dirs(destination)?.into_iter().try_for_each(|parent| disk.sync_dir(parent))?;
+        disk.create_dirs(destination).and_then(|_| disk.sync_dirs_above(destination))?;
         let present = disk.list(destination)?;
         if let Some(taken) = names.iter().find(|name| present.binary_search(name).is_ok()) {
             return Err(Error::DestinationExists { path: destination.join(taken) });
