@@ -216,7 +216,8 @@ impl Log {
     }
 
     /// Blocks until every write ordered so far is on the device, whatever the configured durability. It fails if any
-    /// of them may not be. A read-only log instead catches up with all that its writer has published.
+    /// of them may not be. A read-only log catches up with all that its writer has published, and makes that
+    /// durable even if the writer is [`Buffered`](crate::Durability::Buffered).
     pub fn sync(&self) -> Result<()> {
         self.engine().sync()
     }

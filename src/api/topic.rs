@@ -85,6 +85,13 @@ impl Topic {
         &self.shared.name
     }
 
+    /// A number to store beside offsets that are kept outside the log, to tell later whether they are this topic's. It
+    /// survives restarts, and differs for a topic of the same name that was made later, is in another log, or is in a
+    /// [backup](Log::backup) or a repaired log. It may block for a sync that is due, and fails if the topic is deleted.
+    pub fn id(&self) -> Result<u128> {
+        self.engine().identity(&self.shared)
+    }
+
     /// How many partitions it has now.
     pub fn partitions(&self) -> u32 {
         self.shared.partition_count()

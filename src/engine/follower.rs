@@ -91,6 +91,17 @@ impl Engine {
         applied
     }
 
+    /// Catches up, and makes durable all that has been shown.
+    pub(super) fn sync_followed(&self) -> Result<()> {
+        let Some(follower) = &self.follower else { return Ok(()) };
+        loop {
+            self.catch_up()?;
+            if let Some(replica) = &*follower.lock() {
+                return replica.sync();
+            }
+        }
+    }
+
     pub(super) fn stop_following(&self, follower: &Follower) {
         self.journal.close();
         self.stop_threads();

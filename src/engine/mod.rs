@@ -179,7 +179,7 @@ impl Engine {
     /// Blocks until everything ordered so far is on the device.
     pub fn sync(&self) -> Result<()> {
         self.check_open()?;
-        self.catch_up()?;
+        self.sync_followed()?;
         self.journal.sync_all()?;
         self.journal.lock().check_healthy()
     }

@@ -101,6 +101,21 @@ impl Replica {
         Ok(!self.is_stale()?)
     }
 
+    /// Makes durable what was read beside a buffered writer. All else was durable before it was shown.
+    pub fn sync(&self) -> Result<()> {
+        let status = if self.has_writer { status::read(&self.disk, &self.path)? } else { None };
+        match status.map(|status| status.report).filter(|report| report.is_buffered) {
+            // After the writer's sync has failed, ours proves nothing.
+            Some(Report { has_stopped: true, metrics, .. }) => {
+                let cause =
+                    std::io::Error::other(metrics.failure.unwrap_or_else(|| "its writer has failed".to_owned()));
+                Err(Error::Io { action: "sync", path: self.path.clone(), cause: cause.into() })
+            }
+            Some(_) => self.journal.sync(),
+            None => Ok(()),
+        }
+    }
+
     pub fn apply(&mut self, state: &mut State, change: &mut Change) -> Result<()> {
         let applied = self.journal.drain(|entry| {
             change.time_ms = entry.time_ms;

@@ -24,6 +24,8 @@ const ID_SEGMENT_BYTES: u64 = 4 << 20;
 
 #[derive(Default)]
 pub(crate) struct State {
+    /// The journal's salt, which tells this log from others and from its backups.
+    pub(super) salt: u32,
     pub(super) topics: Map<TopicId, TopicState>,
     pub(super) names: BTreeMap<Arc<str>, TopicId>,
     pub(super) next_topic: TopicId,
@@ -223,6 +225,7 @@ impl TopicState {
 impl State {
     pub(super) fn restore(checkpoint: Checkpoint) -> Self {
         let mut state = Self {
+            salt: checkpoint.journal.salt,
             next_topic: checkpoint.next_topic,
             transactions: Transactions::restore(checkpoint.next_transaction, &checkpoint.topics),
             producers: checkpoint.producers.into_iter().map(|(name, producer)| (name.into(), producer)).collect(),

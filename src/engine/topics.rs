@@ -24,6 +24,10 @@ impl Engine {
         })
     }
 
+    pub fn identity(&self, topic: &SharedTopic) -> Result<u128> {
+        self.inspect(|state| state.topic(topic).map(|_| u128::from(state.salt) << 64 | u128::from(topic.id.0)))
+    }
+
     pub fn settings(&self, topic: &SharedTopic) -> Result<TopicSettings> {
         self.inspect(|state| Ok((*state.topic(topic)?.settings).clone()))
     }
