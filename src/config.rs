@@ -1,7 +1,16 @@
 //! The settings of an open log. None of them is stored, so each open may choose its own.
 
 use crate::{Error, Result};
-use std::{fmt::Debug, ops::RangeInclusive, time::Duration};
+use std::{
+    fmt::{self, Debug},
+    ops::RangeInclusive,
+    panic::{RefUnwindSafe, UnwindSafe},
+    sync::Arc,
+    time::Duration,
+};
+
+/// How much the log may add to a write that was at the limit. The smallest buffer budget leaves 8 KiB beyond that.
+const OVERHEAD_BYTES: usize = 7 << 10;
 
 /// What has happened to a write by the time it is acknowledged, and readers can see it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,6 +34,36 @@ pub enum WhenFull {
     /// The oldest segments of any topic are deleted, read or not. What an open transaction or a topic's
     /// [named groups](crate::TopicConfig::delete_when_committed_by) still need is kept, and appends are then refused.
     DropOldest,
+}
+
+/// What a [check-back](Config::check_back) says of a prepared write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// The database has committed, so the write is committed too.
+    Commit,
+    /// The database has not committed and never will, so the write is discarded.
+    Abort,
+    /// It cannot be told yet. The write stays, and the question is put again later.
+    Unknown,
+}
+
+#[derive(Clone)]
+pub(crate) struct CheckBack(Arc<dyn Fn(&str) -> Decision + Send + Sync>);
+
+// A `Config` only carries it. The log alone calls it, and contains its panics.
+impl UnwindSafe for CheckBack {}
+impl RefUnwindSafe for CheckBack {}
+
+impl CheckBack {
+    pub fn ask(&self, id: &str) -> Decision {
+        (self.0)(id)
+    }
+}
+
+impl Debug for CheckBack {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("CheckBack")
+    }
 }
 
 /// Settings for [`Log::open`](crate::Log::open), which refuses any that cannot work.
@@ -62,6 +101,9 @@ pub struct Config {
     pub(crate) max_groups: usize,
     pub(crate) transaction_timeout: Duration,
     pub(crate) max_transaction_timeout: Duration,
+    pub(crate) max_prepared: usize,
+    pub(crate) check_back: Option<CheckBack>,
+    pub(crate) check_back_after: Duration,
 }
 
 impl Default for Config {
@@ -87,6 +129,9 @@ impl Default for Config {
             max_groups: 100_000,
             transaction_timeout: Duration::from_secs(60),
             max_transaction_timeout: Duration::from_secs(15 * 60),
+            max_prepared: 100_000,
+            check_back: None,
+            check_back_after: Duration::from_secs(60),
         }
     }
 }
@@ -146,9 +191,25 @@ setters! {
     transaction_timeout: Duration,
     /// The longest timeout that a transaction may ask for. Default: 15 min.
     max_transaction_timeout: Duration,
+    /// The limit on [prepared writes](crate::WriteBatch::prepare) that are in doubt at one time. Default: 100,000.
+    max_prepared: usize,
+    /// How long a prepared write is in doubt before the [check-back](Self::check_back) is asked, and between one
+    /// question and the next. Default: 60 s; at least 1 ms.
+    check_back_after: Duration,
 }
 
 impl Config {
+    /// Gives the log a function that decides [prepared writes](crate::WriteBatch::prepare) by their ids. It is asked
+    /// about each write that is in doubt when the log is opened, or has been for [a while](Self::check_back_after).
+    /// Default: none, and such writes wait to be decided.
+    ///
+    /// It runs on a thread that no write depends on, one call at a time, and closing the log waits for a call that is
+    /// under way. A panic in it counts as [`Decision::Unknown`].
+    pub fn check_back(mut self, decide: impl Fn(&str) -> Decision + Send + Sync + 'static) -> Self {
+        self.check_back = Some(CheckBack(Arc::new(decide)));
+        self
+    }
+
     /// Caps the disk space of the whole directory, journal included. Default: none; at least 16 MiB.
     ///
     /// Up to a third of a small cap is set aside for the journal and for compaction, segments are kept to a 32nd of it,
@@ -200,6 +261,7 @@ impl Config {
         check_range("max_write_bytes", self.max_write_bytes, 1 << 10..=1 << 30)?;
         check_range("max_open_files", self.max_open_files, 16..=1 << 20)?;
         check_range("max_partitions", self.max_partitions, 1..=i32::MAX as usize)?;
+        check_range("check_back_after", self.check_back_after, Duration::from_millis(1)..=Duration::MAX)?;
         self.check_transaction_timeout(self.transaction_timeout)
     }
 
@@ -227,6 +289,26 @@ impl Config {
             (self.journal_bytes / 2, "journal_bytes"),
             (self.buffer_bytes / 2, "buffer_bytes"),
         ]
+    }
+
+    /// The least of the limits that come from the room there is, rather than from the user's wish.
+    fn entry_limit(&self) -> (usize, &'static str) {
+        let [_, cap, journal, buffers] = self.write_limits();
+        cap.min(journal).min(buffers)
+    }
+
+    pub(crate) fn max_entry_bytes(&self) -> usize {
+        self.entry_limit().0
+    }
+
+    /// The limit on a write that moves records which the log took earlier, with what it adds to them.
+    pub(crate) fn max_promised_bytes(&self) -> usize {
+        self.max_entry_bytes() + OVERHEAD_BYTES
+    }
+
+    pub(crate) fn too_large_for_an_entry(&self, bytes: usize) -> Error {
+        let (limit, setting) = self.entry_limit();
+        Error::WriteTooLarge { bytes, limit, setting }
     }
 
     #[cold]

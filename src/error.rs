@@ -161,6 +161,28 @@ pub enum Error {
     #[error("id {id:?} of topic {topic:?} is held by open transaction {transaction}; retry once that has ended")]
     IdInFlight { topic: String, id: String, transaction: u64 },
 
+    /// The batch holds something that is not sure to hold until a later commit.
+    #[error("the batch cannot be prepared: {reason}")]
+    CannotPrepare { reason: &'static str },
+    /// A write is in doubt under this id. It was left as it is.
+    #[error("a write is already prepared as {id:?}; commit or abort that one first")]
+    AlreadyPrepared { id: String },
+    /// The prepared write was committed, so it cannot be aborted or prepared again.
+    #[error("prepared write {id:?} was already committed")]
+    AlreadyCommitted { id: String },
+    /// The prepared write was aborted, so it cannot be committed.
+    #[error("prepared write {id:?} was already aborted")]
+    AlreadyAborted { id: String },
+    /// Nothing was prepared under this id, or it was decided too long ago to be remembered.
+    #[error("there is no prepared write {id:?}, and none was decided lately")]
+    UnknownPrepared { id: String },
+    /// A topic cannot be deleted while a write that is in doubt has records for it.
+    #[error("prepared write {id:?} has records for topic {topic:?}; commit or abort it first")]
+    HeldByPrepared { topic: String, id: String },
+    /// A delayed record cannot be cancelled while it is part of a write that is in doubt.
+    #[error("the delayed record is part of prepared write {id:?}; commit or abort that first")]
+    NotYetScheduled { id: String },
+
     /// No group has this name: it has neither offsets nor members.
     #[error("there is no group {group:?}")]
     UnknownGroup { group: String },

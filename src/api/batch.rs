@@ -39,6 +39,8 @@ use std::{fmt, sync::Arc};
 pub struct WriteBatch {
     pub(crate) draft: Draft,
     records: usize,
+    /// The delayed records, which are not among `records` and follow them in the entry.
+    pub(crate) delayed: usize,
     has_ids: bool,
     made_at: u64,
 }
@@ -47,10 +49,10 @@ pub struct WriteBatch {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Receipt {
-    /// Where a batch's records are, in the order of its appends. It is empty for a repeat, and for a transaction,
+    /// Where a batch's records are, in the order of its appends, without the delayed ones. It is empty for a repeat, and for a transaction,
     /// whose appends gave their positions.
     pub positions: Vec<Position>,
-    /// The write repeated a producer's sequence number, so it stored nothing.
+    /// The write repeated a producer's sequence number or a prepared write's commit, so it stored nothing.
     pub already_written: bool,
 }
 
@@ -60,6 +62,7 @@ impl WriteBatch {
             made_at: log.engine().topic_changes(),
             draft: Draft::new(log, producer, 940),
             records: 0,
+            delayed: 0,
             has_ids: false,
         }
     }
@@ -116,14 +119,14 @@ impl WriteBatch {
         self
     }
 
-    /// How many records it holds.
+    /// How many records it holds, delayed ones included.
     pub fn len(&self) -> usize {
-        self.records
+        self.records + self.delayed
     }
 
     /// Whether it holds no records.
     pub fn is_empty(&self) -> bool {
-        self.records == 0
+        self.len() == 0
     }
 
     /// Stores the batch, and blocks until it has the configured durability. Readers see all of it at once. It fails
@@ -135,12 +138,13 @@ impl WriteBatch {
     /// As [`commit`](Self::commit), but returns once the batch is ordered. A refusal may still block for a sync,
     /// because it is not reported until what caused it is durable.
     pub fn send(mut self) -> Result<Pending<Receipt>> {
-        let (engine, mut positions) = (self.draft.log.engine().clone(), Vec::with_capacity(self.records));
-        let (has_records, has_ids, made_at) = (self.records > 0, self.has_ids, self.made_at);
+        let (engine, mut positions) = (self.draft.log.engine().clone(), Vec::with_capacity(self.len()));
+        let (has_records, has_ids, made_at) = (!self.is_empty(), self.has_ids, self.made_at);
         let (ticket, verdict) = self.draft.commit(|entry, topics, check| {
             let write = Write { entry, topics, has_records, has_ids, within: None, patience: Patience::Wait, made_at };
             engine.write(write, check, &mut |position| positions.push(position))
         })?;
+        positions.truncate(self.records);
         Ok(Pending::new(engine, ticket, Receipt { positions, already_written: verdict == Verdict::Skip }))
     }
 }
@@ -167,6 +171,6 @@ impl Condition for ExpectedEnd {
 
 impl fmt::Debug for WriteBatch {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.debug_struct("WriteBatch").field("records", &self.records).finish_non_exhaustive()
+        formatter.debug_struct("WriteBatch").field("records", &self.len()).finish_non_exhaustive()
     }
 }

@@ -89,7 +89,8 @@ impl Log {
     }
 
     pub(crate) fn open_on(system: System, directory: &Path, config: Config) -> Result<Self> {
-        Ok(Self(Arc::new(CloseOnDrop(Engine::open(system, directory, config)?))))
+        let log = Self(Arc::new(CloseOnDrop(Engine::open(system, directory, config)?)));
+        log.resume_deferred().map(|()| log)
     }
 
     #[inline]
@@ -166,9 +167,11 @@ impl Log {
     }
 
     /// Deletes a topic with all its records, and blocks until that is synced and its files are removed. Its handles
-    /// then fail with [`Error::TopicDeleted`], even if the name is used again.
+    /// then fail with [`Error::TopicDeleted`], even if the name is used again. Its delayed records are
+    /// [set aside](Self::undeliverable) as they fall due. It fails with [`Error::HeldByPrepared`] while a prepared write
+    /// has records for it.
     pub fn delete_topic(&self, name: &str) -> Result<()> {
-        self.engine().delete_topic(name)
+        self.unless_prepared_for(name, || self.engine().delete_topic(name))
     }
 
     /// Starts an atomic write that is built in memory.

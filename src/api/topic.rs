@@ -80,6 +80,10 @@ impl Topic {
         self.log.engine()
     }
 
+    pub(crate) fn has_partitioner(&self) -> bool {
+        self.partitioner.is_some()
+    }
+
     /// The topic's name.
     pub fn name(&self) -> &str {
         &self.shared.name

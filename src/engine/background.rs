@@ -37,10 +37,14 @@ pub(crate) enum Job {
     Status,
     /// Runs users' callbacks. Its thread starts with the first, and nothing else depends on it.
     Callbacks,
+    /// Delivers delayed records. Like the next, it belongs to a layer, and has no thread until it is started.
+    Deliver,
+    /// Asks the application about prepared writes.
+    CheckBack,
 }
 
 impl Job {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::Sync,
         Self::Grow,
         Self::Expire,
@@ -51,6 +55,8 @@ impl Job {
         Self::Compact,
         Self::Status,
         Self::Callbacks,
+        Self::Deliver,
+        Self::CheckBack,
     ];
 }
 
@@ -88,6 +94,7 @@ impl Engine {
             Job::Compact => &self.store.compaction_alarm,
             Job::Status => &self.journal.status_alarm,
             Job::Callbacks => &self.callbacks.alarm,
+            Job::Deliver | Job::CheckBack => &self.layers.job(job).alarm,
         }
     }
 
@@ -116,6 +123,7 @@ impl Engine {
             Job::Status if self.is_read_only() => self.follow_step(),
             Job::Status => self.status_step(),
             Job::Callbacks => self.callbacks_step(),
+            Job::Deliver | Job::CheckBack => self.layers.job(job).step(),
         });
         // A step has dealt with any other error: it has stopped the log, or arranged to try again.
         if let Err(bug @ Error::Internal { .. }) = stepped {
@@ -136,11 +144,14 @@ impl Engine {
 
     pub(super) fn start_threads(self: &Arc<Self>) -> Result<()> {
         for (name, jobs) in THREADS.into_iter().filter(|(_, jobs)| self.has_job(jobs[0])) {
-            let thread =
-                self.start_thread(name, jobs, |engine| engine.background.is_stopping.load(Ordering::SeqCst))?;
+            let thread = self.start_thread(name, jobs, Self::is_stopping)?;
             self.background.threads.lock().extend(thread);
         }
         Ok(())
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.background.is_stopping.load(Ordering::SeqCst)
     }
 
     /// Starts a thread that runs `jobs` until `is_done`, unless the host has no threads.
@@ -165,6 +176,7 @@ impl Engine {
         THREADS.iter().for_each(|(_, jobs)| self.alarm(jobs[0]).wake());
         let threads = std::mem::take(&mut *self.background.threads.lock());
         threads.into_iter().for_each(Thread::join);
+        self.layers.job(Job::Deliver).finish();
     }
 
     /// Polls until there is an answer, or gives `None` at `deadline`.

@@ -8,9 +8,9 @@ use super::{Engine, Position, SharedTopic, State, Write, state::TopicState, turn
 use crate::{
     Error, Isolation, Result,
     format::{
-        Decoded, Map, PartitionId, TopicId, TransactionId,
+        Map, PartitionId, TopicId, TransactionId,
         batch::Kind,
-        entry::{Entry, EntryBuilder, Op, RecordOp},
+        entry::{Entry, EntryBuilder, Op, own},
         record::plain_body,
         wire::{Cursor, Put},
     },
@@ -111,7 +111,34 @@ enum Fate {
     RepeatsEarlier(usize),
 }
 
+/// What a write of a record id would meet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IdStanding {
+    NoWindow,
+    /// An open transaction has it.
+    Held,
+    Usable,
+}
+
 impl Engine {
+    /// It may have changed by the time of the write.
+    pub fn id_standing(&self, topic: TopicId, id: &[u8]) -> IdStanding {
+        match self.journal.lock().state.topics.get(&topic).filter(|topic| topic.settings.dedup_window() > 0) {
+            None => IdStanding::NoWindow,
+            Some(TopicState { window: Some(window), .. }) if window.held.contains_key(id) => IdStanding::Held,
+            Some(_) => IdStanding::Usable,
+        }
+    }
+
+    pub fn check_remembers_ids(&self, topic: &SharedTopic) -> Result<()> {
+        match self.id_standing(topic.id, &[]) {
+            IdStanding::NoWindow => {
+                topic.check_exists().and(Err(Error::NoDedupWindow { topic: topic.name.to_string() }))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Reads a topic's window into memory, unless it is there. Every write of an id comes through here first, so the
     /// hidden partition gains nothing meanwhile.
     pub(super) fn load_window(&self, topic: &SharedTopic) -> Result<()> {
@@ -211,7 +238,7 @@ impl Engine {
     ) -> Result<(Vec<Fate>, Vec<(usize, TopicId, &'a [u8])>)> {
         let (mut fates, mut new_ids, mut stored_count) = (Vec::new(), Vec::new(), 0);
         let mut in_this_write = foldhash::HashMap::default();
-        for (partition, record) in records_of(entry) {
+        for (partition, record) in entry.own_records() {
             let fate = match record.id {
                 None => Fate::Stored,
                 Some(id) => match state.topics[&partition.topic].find_id(id, within, entry.time_ms)? {
@@ -276,25 +303,10 @@ impl State {
     }
 }
 
-fn ops_of(entry: Entry<'_>) -> impl Iterator<Item = Op<'_>> {
-    let mut ops = entry.ops();
-    std::iter::from_fn(move || own(ops.next()))
-}
-
-fn records_of(entry: Entry<'_>) -> impl Iterator<Item = (PartitionId, RecordOp<'_>)> {
-    let appends = ops_of(entry)
-        .filter_map(|op| if let Op::Append(partition, records) = op { Some((partition, records)) } else { None });
-    appends.flat_map(|(partition, records)| records.map(move |record| (partition, own(record))))
-}
-
-fn own<T>(decoded: Decoded<T>) -> T {
-    decoded.expect("an entry that was just built decodes")
-}
-
 fn without_repeats(entry: Entry, fates: &[Fate]) -> EntryBuilder {
     let (mut filtered, mut fates) = (EntryBuilder::with_capacity(entry.bytes.len()), fates.iter());
     let mut within = None;
-    for op in ops_of(entry) {
+    for op in entry.own_ops() {
         match op {
             Op::Append(partition, records) => {
                 for (record, _) in records.map(own).zip(&mut fates).filter(|(_, fate)| matches!(fate, Fate::Stored)) {

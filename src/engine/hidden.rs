@@ -15,6 +15,11 @@ impl State {
 }
 
 impl Engine {
+    /// As [`find_hidden_topic`](Self::find_hidden_topic), but its making may not be durable yet.
+    pub fn peek_hidden_topic(&self, name: &str) -> Option<Arc<SharedTopic>> {
+        self.journal.lock().state.any_topic_named(name).cloned()
+    }
+
     /// The hidden topic of this name, if it was ever made.
     pub fn find_hidden_topic(&self, name: &str) -> Result<Option<Arc<SharedTopic>>> {
         self.inspect(|state| Ok(state.any_topic_named(name).cloned()))

@@ -42,6 +42,7 @@ pub use transactions::TransactionInfo;
 
 pub(crate) use adoption::Newcomers;
 pub(crate) use background::Job;
+pub(crate) use dedup::IdStanding;
 pub(crate) use keys::{Latest, Stay};
 pub(crate) use producers::{ProducerName, Progress};
 pub(crate) use remains::Remains;

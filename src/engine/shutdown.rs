@@ -1,14 +1,15 @@
 //! Closing a log.
 
-use super::{Engine, checkpoint::Occasion};
+use super::{Engine, Job, checkpoint::Occasion};
 use crate::{Error, Result, error::contain_panic, sys::sync::Ordering};
 
 impl Engine {
     /// Whatever fails, every waiter is woken, every thread is joined and the directory is unlocked.
     pub fn close(&self) -> Result<()> {
         let result = self.closing.lock().get_or_insert_with(|| self.shut_down()).clone();
-        // Outside the lock, because a callback may itself be closing the log.
+        // Outside the lock, because a callback or a check-back may itself be closing the log.
         self.finish_callbacks();
+        self.layers.job(Job::CheckBack).finish();
         result
     }
 

@@ -97,7 +97,7 @@ impl Engine {
         self.note_status_change();
     }
 
-    pub(super) fn note_background_failure(&self) {
+    pub fn note_background_failure(&self) {
         self.reporter.background_failures.fetch_add(1, Relaxed);
         self.note_status_change();
     }

@@ -2,7 +2,7 @@
 
 use super::{Engine, Patience, Position, SharedTopic, State};
 use crate::{
-    Result,
+    Error, Result,
     format::{
         TransactionId,
         entry::{EntryBuilder, Op},
@@ -64,6 +64,21 @@ impl Engine {
         self.try_write(write, check, placed).inspect_err(|_| self.note_write_error())
     }
 
+    /// Orders a write that keeps a promise: it moves records that the log took earlier, perhaps under higher limits.
+    /// Their old copies' space comes free only afterwards, so it may go a little way into the cap's reserve.
+    pub fn write_promised(&self, write: Write, placed: &mut impl FnMut(Position)) -> Result<Ticket> {
+        if write.entry.len() > self.config.max_promised_bytes() {
+            return Err(self.config.too_large_for_an_entry(write.entry.len()));
+        }
+        let has_reserve =
+            || self.disk_bytes_claimed() <= self.cap_on_partitions().saturating_add(self.config.max_segment_bytes());
+        let _held = match write.has_records.then(|| self.hold_disk_room(&write)).transpose() {
+            Err(Error::LogFull { .. } | Error::NoRoom { setting: "max_bytes", .. }) if has_reserve() => None,
+            held => held?,
+        };
+        self.order_write(write, |_| Ok(Verdict::Store), placed)
+    }
+
     #[inline(always)]
     fn try_write(
         &self,
@@ -72,11 +87,21 @@ impl Engine {
         placed: &mut impl FnMut(Position),
     ) -> Result<Ticket> {
         self.config.check_write_bytes(write.entry.counted_len(0))?;
+        let _held = write.has_records.then(|| self.hold_disk_room(&write)).transpose()?;
+        self.order_write(write, check, placed)
+    }
+
+    #[inline(always)]
+    fn order_write(
+        &self,
+        write: Write,
+        check: impl FnOnce(&State) -> Result<Verdict>,
+        placed: &mut impl FnMut(Position),
+    ) -> Result<Ticket> {
         if write.has_ids {
             write.topics.iter().try_for_each(|topic| self.load_window(topic))?;
         }
         let reserve = if write.has_records { Reserve::Keep } else { Reserve::Use };
-        let _held = write.has_records.then(|| self.hold_disk_room(&write)).transpose()?;
         let turn = self.turn(write.entry.len(), reserve, write.patience)?;
         match write
             .topics

@@ -215,6 +215,15 @@ impl EntryBuilder {
         }
     }
 
+    /// Adds the operations of `other`.
+    pub fn extend(&mut self, other: &Self) {
+        self.end_append();
+        let shift = self.bytes.len() - HEADER_BYTES;
+        self.bytes.put(&other.bytes[HEADER_BYTES..]);
+        self.appending = other.appending.map(|(partition, start)| (partition, start + shift));
+        self.appends += other.appends;
+    }
+
     pub fn push(&mut self, op: &Op) {
         self.end_append();
         let out = &mut self.bytes;
@@ -281,7 +290,7 @@ fn tagged(out: &mut Vec<u8>, tag: u8) -> &mut Vec<u8> {
 }
 
 #[inline(always)]
-pub(super) fn put_partition(out: &mut Vec<u8>, partition: PartitionId) {
+pub(super) fn put_partition(out: &mut impl Put, partition: PartitionId) {
     out.put_varint(partition.topic.0);
     out.put_varint(partition.index.into());
 }
@@ -311,6 +320,24 @@ impl<'a> Entry<'a> {
     pub fn ops(self) -> Ops<'a> {
         Ops(Cursor::new(&self.bytes[HEADER_BYTES..]))
     }
+
+    /// The operations of an entry that was just built, and so decodes.
+    pub fn own_ops(self) -> impl Iterator<Item = Op<'a>> {
+        let mut ops = self.ops();
+        std::iter::from_fn(move || own(ops.next()))
+    }
+
+    /// The records of an entry that was just built.
+    pub fn own_records(self) -> impl Iterator<Item = (PartitionId, RecordOp<'a>)> {
+        let appends = self
+            .own_ops()
+            .filter_map(|op| if let Op::Append(partition, records) = op { Some((partition, records)) } else { None });
+        appends.flat_map(|(partition, records)| records.map(move |record| (partition, own(record))))
+    }
+}
+
+pub(crate) fn own<T>(decoded: Decoded<T>) -> T {
+    decoded.expect("an entry that was just built decodes")
 }
 
 pub(crate) struct Ops<'a>(Cursor<'a>);

@@ -140,7 +140,7 @@ impl Partition {
     }
 
     /// As [`fetch`](Self::fetch), but goes on to the partition's end, so that what it gives is not for readers.
-    pub(super) fn fetch_ordered(&self, store: &Store, want: &Want, out: &mut Fetched) -> Result<u64> {
+    pub fn fetch_ordered(&self, store: &Store, want: &Want, out: &mut Fetched) -> Result<u64> {
         self.fetch_until(store, want, out, |visible| visible.end)
     }
 
