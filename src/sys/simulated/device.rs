@@ -82,6 +82,10 @@ impl Device for Process {
         self.atomic_call(Call::Rename, from, |state| state.tree.rename(from, to))
     }
 
+    fn link(&self, from: &Path, to: &Path) -> Result<()> {
+        self.atomic_call(Call::Link, from, |state| state.tree.link(from, to))
+    }
+
     fn free_bytes(&self, _: &Path) -> Option<u64> {
         self.if_alive(|state| state.tree.capacity.map(|capacity| capacity.saturating_sub(state.tree.used_bytes())))
     }
@@ -197,7 +201,7 @@ impl DeviceFile for Handle {
     fn sync(&self) -> Result<()> {
         self.process.call(Call::Sync, &self.path, |state, fault| match fault {
             None => state.tree.file_mut(self.node).map(|file| file.sync()),
-            Some(Fault::Kill | Fault::PowerCut) => Ok(()),
+            Some(Fault::Kill | Fault::PowerCut | Fault::Panic) => Ok(()),
             Some(Fault::Error | Fault::DiskFull) => {
                 let mut survives = state.chance_of_surviving();
                 state.tree.file_mut(self.node).map(|file| file.fail_sync(&mut survives))
@@ -256,7 +260,7 @@ impl DeviceVolume for Volume {
         self.0.process.call(Call::Sync, &self.0.path, |state, fault| {
             match fault {
                 None => state.tree.sync_all(),
-                Some(Fault::Kill | Fault::PowerCut) => {}
+                Some(Fault::Kill | Fault::PowerCut | Fault::Panic) => {}
                 Some(Fault::Error | Fault::DiskFull) => {
                     let mut survives = state.chance_of_surviving();
                     state.tree.fail_sync_of_all(&mut survives);

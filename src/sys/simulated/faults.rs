@@ -16,6 +16,8 @@ pub enum Call {
     Remove,
     /// Renaming a file.
     Rename,
+    /// Giving a file a second name.
+    Link,
     /// Taking the lock on a log.
     Lock,
     /// Reading from a file.
@@ -45,6 +47,8 @@ pub enum Fault {
     Kill,
     /// The power goes in the middle of it, as by [`Simulation::cut_power`](crate::sim::Simulation::cut_power).
     PowerCut,
+    /// It does nothing, and panics as a bug would. The panic hook is not called.
+    Panic,
 }
 
 impl Fault {
@@ -52,7 +56,7 @@ impl Fault {
         match self {
             Self::Error => call != Call::MappedWrite,
             Self::DiskFull => matches!(call, Call::CreateDirectory | Call::Write | Call::Resize | Call::Sync),
-            Self::Kill | Self::PowerCut => true,
+            Self::Kill | Self::PowerCut | Self::Panic => true,
         }
     }
 }

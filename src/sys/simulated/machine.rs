@@ -8,6 +8,7 @@ use fastrand::Rng;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::{
     io::{self, ErrorKind},
+    panic,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -117,12 +118,15 @@ impl Machine {
         state.rng.u64(..);
         state.counters.syncs += u64::from(call == Call::Sync);
         let Some(fault) = state.take_fault(call, path) else { return work(&mut state, None) };
-        let _ = work(&mut state, Some(fault));
+        if fault != Fault::Panic {
+            let _ = work(&mut state, Some(fault));
+        }
         match fault {
             Fault::Error => return Err(io::Error::other("a simulated I/O error")),
             Fault::DiskFull => return Err(ErrorKind::StorageFull.into()),
             Fault::Kill => state.kill(),
             Fault::PowerCut => state.cut_power(),
+            Fault::Panic => panic::resume_unwind(Box::new("a simulated panic")),
         }
         Err(crashed())
     }

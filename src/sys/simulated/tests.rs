@@ -94,3 +94,16 @@ fn a_full_disk_takes_what_fits_and_a_removed_file_takes_space_until_it_is_closed
 fn waiting_for_ever_without_threads_panics() {
     SimulatedHost::new(1).park(Moment::NEVER);
 }
+
+#[test]
+fn two_names_of_one_file_share_its_bytes_and_its_space_across_a_power_cut() {
+    let (machine, _file) = machine_with_file(1);
+    let (process, used) = (Process::start(machine.clone()), machine.used_bytes());
+    process.link(FILE.as_ref(), "/other".as_ref()).unwrap();
+    process.sync_dir("/".as_ref()).unwrap();
+    machine.cut_power();
+    let process = Process::start(machine.clone());
+    process.open("/other".as_ref(), Mode::Write).unwrap().write_all_at(&[2], 0).unwrap();
+    process.remove_file("/other".as_ref()).unwrap();
+    assert_eq!((sectors(&machine), machine.used_bytes()), (vec![2], used));
+}

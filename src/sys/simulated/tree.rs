@@ -27,7 +27,7 @@ pub(super) struct Tree {
 struct Node {
     body: Arc<Body>,
     /// A node takes space for as long as it has a name or is open.
-    is_named: bool,
+    names: usize,
     handles: usize,
 }
 
@@ -80,7 +80,7 @@ impl Directory {
 
 impl Default for Tree {
     fn default() -> Self {
-        let root = Node { body: Arc::new(Body::Directory(Directory::default())), is_named: true, handles: 0 };
+        let root = Node { body: Arc::new(Body::Directory(Directory::default())), names: 1, handles: 0 };
         Self { nodes: vec![root], capacity: None }
     }
 }
@@ -151,7 +151,7 @@ impl Tree {
             return Err(ErrorKind::StorageFull.into());
         }
         self.directory_mut(parent)?.set(name, Some(node));
-        self.nodes.push(Node { body: Arc::new(body), is_named: true, handles: 0 });
+        self.nodes.push(Node { body: Arc::new(body), names: 1, handles: 0 });
         Ok(node)
     }
 
@@ -169,10 +169,21 @@ impl Tree {
         Ok(found)
     }
 
+    pub fn link(&mut self, from: &Path, to: &Path) -> Result<()> {
+        let (node, (parent, name)) = (self.find(from)?, self.parent_and_name(to)?);
+        self.file(node)?;
+        if self.find(to).is_ok() {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
+        self.directory_mut(parent)?.set(name, Some(node));
+        self.nodes[node.0].names += 1;
+        Ok(())
+    }
+
     pub fn unlink(&mut self, path: &Path) -> Result<()> {
         let (node, (parent, name)) = (self.find(path)?, self.parent_and_name(path)?);
         self.directory_mut(parent)?.set(name, None);
-        self.nodes[node.0].is_named = false;
+        self.nodes[node.0].names -= 1;
         Ok(())
     }
 
@@ -181,7 +192,7 @@ impl Tree {
             (self.find(from)?, self.parent_and_name(from)?, self.parent_and_name(to)?);
         assert_eq!(from.parent(), to.parent(), "a rename stays in its directory");
         if let Ok(replaced) = self.find(to) {
-            self.nodes[replaced.0].is_named = false;
+            self.nodes[replaced.0].names -= 1;
         }
         self.directory_mut(parent)
             .map(|directory| directory.change(Change { name, node: Some(node), former_name: Some(former_name) }))
@@ -212,8 +223,8 @@ impl Tree {
 
     /// Keeps only what the root still leads to. No handle may be used afterwards, since the nodes are numbered anew.
     pub fn lose_power(&mut self, survives: Survives) {
-        let mut kept = vec![self.nodes[ROOT.0].clone()];
-        let mut next = 0;
+        let mut kept = vec![Node { handles: 0, ..self.nodes[ROOT.0].clone() }];
+        let (mut next, mut renumbered) = (0, vec![None; self.nodes.len()]);
         while let Some(node) = kept.get_mut(next) {
             let mut body = Body::clone(&node.body);
             match &mut body {
@@ -221,13 +232,16 @@ impl Tree {
                 Body::Directory(directory) => {
                     directory.land(survives);
                     for child in directory.durable.values_mut() {
-                        kept.push(self.nodes[child.0].clone());
-                        *child = NodeId(kept.len() - 1);
+                        *child = *renumbered[child.0].get_or_insert_with(|| {
+                            kept.push(Node { names: 0, handles: 0, ..self.nodes[child.0].clone() });
+                            NodeId(kept.len() - 1)
+                        });
+                        kept[child.0].names += 1;
                     }
                     directory.cached = directory.durable.clone();
                 }
             }
-            kept[next] = Node { body: Arc::new(body), is_named: true, handles: 0 };
+            kept[next].body = Arc::new(body);
             next += 1;
         }
         self.nodes = kept;
@@ -251,7 +265,7 @@ impl Tree {
             Body::File(file) => file.len().next_multiple_of(PAGE_BYTES) as u64,
             Body::Directory(_) => PAGE_BYTES as u64,
         };
-        self.nodes.iter().filter(|node| node.is_named || node.handles > 0).map(bytes).sum()
+        self.nodes.iter().filter(|node| node.names > 0 || node.handles > 0).map(bytes).sum()
     }
 
     fn free_pages(&self) -> usize {
