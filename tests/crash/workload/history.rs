@@ -54,6 +54,11 @@ impl History {
         (self.published..=self.end()).find(|&place| was_seen(&self.states[place]))
     }
 
+    /// The states that a read can see.
+    pub fn visible(&self) -> &[Model] {
+        &self.states[self.published..]
+    }
+
     /// Goes on from the prefix that a reopened log holds. Panics if it holds none, or one that is too short.
     pub fn resume_from(&mut self, view: &View) {
         let found = (0..=self.end()).rev().find(|&place| view.agrees_with(&self.states[place].recovered()));

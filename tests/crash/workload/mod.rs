@@ -1,15 +1,17 @@
 //! Seeded operations on a log, each checked against a model as it runs and again after every crash.
 //!
 //! To cover a new feature, give [`model`] its state and rules, [`view`] the way to see that state in a log, and
-//! [`operations`] a function for each call.
+//! [`operations`] a function for each call. Then list those in [`mix`].
 
 mod history;
+mod mix;
 mod model;
 pub mod operations;
 mod payload;
 mod run;
 mod view;
 
+pub use mix::{run_script, run_seed};
 pub use run::{Levels, Run};
 
 use std::{env, ops::Range};

@@ -29,6 +29,8 @@ pub struct Run {
     pub(super) rng: Rng,
     pub(super) history: History,
     pub(super) handles: Handles,
+    /// Where the last backup is, and the state that it was found to hold.
+    pub(super) last_backup: Option<(String, Model)>,
     pub(super) durability: Durability,
     pub(super) is_disk_limited: bool,
     /// Whether the disk has been limited since the log was opened.
@@ -51,6 +53,7 @@ impl Run {
             rng: Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15)),
             history: History::new(),
             handles: Handles::default(),
+            last_backup: None,
             durability: Durability::Synced,
             is_disk_limited: false,
             was_disk_limited: false,

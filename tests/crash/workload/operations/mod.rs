@@ -1,6 +1,7 @@
 //! What a workload can do. Each operation draws its arguments from the run's seed, makes its calls, and has the run
 //! judge the results. One that has nothing to work on does nothing.
 
+pub mod copies;
 pub mod groups;
 pub mod producers;
 pub mod reads;

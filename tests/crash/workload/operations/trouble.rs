@@ -20,12 +20,24 @@ pub fn crash_soon(run: &mut Run) {
 
 pub fn fail_soon(run: &mut Run) {
     let fault = [Fault::Error, Fault::Error, Fault::DiskFull][run.rng.usize(..3)];
-    let calls = match run.rng.u8(..3) {
+    let calls = match run.rng.u8(..4) {
         0 => Calls::of(Call::Sync).after(run.rng.u64(..10)),
         1 => Calls::of(Call::Write).after(run.rng.u64(..10)),
+        2 => Calls::of(Call::Read).after(run.rng.u64(..10)),
         _ => Calls::any().after(run.rng.u64(..60)),
     };
     inject(run, calls, fault);
+}
+
+/// A crash now, and up to three more crashes or faults that follow closely enough to meet its recovery.
+pub fn strike_recovery(run: &mut Run) {
+    [kill, cut_power][run.rng.usize(..2)](run);
+    let mut calls_before = 0;
+    for _ in 0..run.rng.u8(1..=3) {
+        let fault = [Fault::Kill, Fault::PowerCut, Fault::Error, Fault::DiskFull][run.rng.usize(..4)];
+        calls_before += run.rng.u64(10..70);
+        inject(run, Calls::any().after(calls_before), fault);
+    }
 }
 
 fn inject(run: &mut Run, calls: Calls, fault: Fault) {
