@@ -13,13 +13,17 @@ pub(crate) fn is_hidden(topic: &str) -> bool {
 pub(crate) fn check_topic(name: &str) -> Result<()> {
     const KIND: &str = "topic name";
     check_length(KIND, name.as_bytes())?;
-    if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
+    if !name.bytes().all(may_be_in_topic) {
         Err(invalid(KIND, name.as_bytes(), "it may hold only ASCII letters, digits, '.', '_' and '-'"))
     } else if name == "." || name == ".." {
         Err(invalid(KIND, name.as_bytes(), "it may not be \".\" or \"..\""))
     } else {
         Ok(())
     }
+}
+
+pub(crate) fn may_be_in_topic(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"._-".contains(&byte)
 }
 
 /// Any text that is safe to print.

@@ -26,6 +26,7 @@ impl OffsetTable {
         let offsets = offsets.into_iter().map(|stored| (stored.partition, stored));
         match self.0.get_mut(group) {
             Some(known) => known.extend(offsets),
+            None if offsets.len() == 0 => {}
             None => _ = self.0.insert(group.into(), offsets.collect()),
         }
     }

@@ -174,7 +174,7 @@ impl Checkpoint {
             groups: body.list(|body| Ok((body.text()?.to_owned(), body.list(StoredOffset::decode)?)))?,
         };
         ensure(body.is_empty(), "bytes after its end")?;
-        Ok((checkpoint, len))
+        checkpoint.check().map(|()| (checkpoint, len))
     }
 }
 

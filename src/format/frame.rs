@@ -1,7 +1,9 @@
 //! The journal's header and frames. The frames' payloads, joined, are a stream of entries.
 
 use super::{
-    Decoded, JournalPosition, checksum, ensure, envelope,
+    Decoded, JournalPosition,
+    checkpoint::JournalMark,
+    checksum, ensure, envelope,
     wire::{Cursor, Put},
 };
 use crate::sys::BLOCK_BYTES;
@@ -35,6 +37,12 @@ impl Geometry {
         let (salt, slot_bytes) = (body.u32()?, body.varint()?);
         ensure(slot_bytes.is_power_of_two() && (1 << 14..=1 << 24).contains(&slot_bytes), "an impossible slot size")?;
         Ok(Self { salt, slot_bytes })
+    }
+
+    /// Whether a checkpoint with this mark can be of this journal.
+    pub fn goes_with(self, mark: JournalMark) -> bool {
+        let is_aligned = mark.position.0.is_multiple_of(ALIGNMENT as u64);
+        self.salt == mark.salt && is_aligned && self.left_in_slot(mark.position) >= HEADER_BYTES
     }
 
     /// Counts slots in the order that they are filled, not by their place in the file.

@@ -3,6 +3,7 @@
 pub(crate) mod batch;
 pub(crate) mod batch_edit;
 pub(crate) mod checkpoint;
+mod checks;
 pub(crate) mod codec;
 pub(crate) mod delayed;
 pub(crate) mod entry;

@@ -163,7 +163,7 @@ fn header<'a>(cursor: &mut Cursor<'a>) -> Decoded<(&'a str, Option<&'a [u8]>)> {
 }
 
 #[inline(never)]
-fn check_headers(bytes: &[u8]) -> Decoded<()> {
+pub(super) fn check_headers(bytes: &[u8]) -> Decoded<()> {
     let mut cursor = Cursor::new(bytes);
     let count = cursor.zigzag()?;
     (0..count).try_for_each(|_| header(&mut cursor).map(drop))?;

@@ -30,7 +30,7 @@ impl JournalReader {
     pub const END: JournalPosition = JournalPosition(u64::MAX);
 
     pub fn new(file: JournalFile, mark: JournalMark) -> Result<Self> {
-        if file.geometry.salt != mark.salt {
+        if !file.geometry.goes_with(mark) {
             return Err(Error::corrupt(file.path(), 0, "it is another log's journal; see `skidway repair`"));
         }
         let JournalMark { position, generation, .. } = mark;
@@ -77,7 +77,7 @@ impl JournalReader {
     pub fn drain(&mut self, mut apply: impl FnMut(Entry) -> Decoded<()>) -> Result<()> {
         let mut entries = &self.stream[..self.whole];
         while let Ok(Some(entry)) = Entry::split(entries) {
-            apply(entry).map_err(|cause| cause.in_file(self.file.path(), 0))?;
+            entry.check().and_then(|()| apply(entry)).map_err(|cause| cause.in_file(self.file.path(), 0))?;
             entries = &entries[entry.bytes.len()..];
         }
         self.stream = self.stream.split_off(std::mem::take(&mut self.whole));

@@ -103,7 +103,7 @@ impl Salvage {
             stream.extend_from_slice(&self.bytes[place + HEADER_BYTES..][..frame.payload_len]);
             let mut used = 0;
             while let Some(entry) = Entry::split(&stream[used..])? {
-                apply(Some(entry))?;
+                entry.check().and_then(|()| apply(Some(entry)))?;
                 used += entry.bytes.len();
             }
             stream.drain(..used);

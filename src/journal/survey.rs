@@ -42,7 +42,7 @@ impl Survey {
     pub fn take(file: &JournalFile, mark: JournalMark) -> Result<Self> {
         let damaged =
             |place, detail: &str| Error::corrupt(file.path(), place, format!("{detail}; see `skidway repair`"));
-        if file.geometry.salt != mark.salt {
+        if !file.geometry.goes_with(mark) {
             return Err(damaged(0, "it is another log's journal"));
         }
         let total_slots = file.slots()?;
@@ -111,6 +111,7 @@ impl Survey {
                 while let Some(entry) =
                     Entry::split(&stream[used..]).map_err(|bad| bad.in_file(file.path(), frame_place))?
                 {
+                    entry.check().map_err(|bad| bad.in_file(file.path(), frame_place))?;
                     apply(entry, frame_place)?;
                     used += entry.bytes.len();
                 }

@@ -74,6 +74,7 @@ impl SegmentWalk {
         while self.at.position < self.segment.end.position {
             let bytes = self.scanner.at(self.at.position)?;
             let passed = match Batch::decode(bytes).and_then(|batch| Ok((self.at.after(&batch)?, batch))) {
+                Ok((next, _)) if next.offset > self.segment.end.offset => Err(NOT_AS_WRITTEN),
                 Ok((next, batch)) => look(&batch, &bytes[..batch.len()])?.map(|()| next),
                 Err(cause) => Err(cause),
             };
