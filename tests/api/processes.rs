@@ -44,10 +44,16 @@ fn count(resource: &str) -> usize {
 }
 
 #[test]
-fn reopening_many_times_leaves_no_thread_descriptor_or_map() {
+fn reopening_a_thousand_times_under_load_leaves_no_thread_descriptor_or_map() {
     in_child(|directory| {
+        // It ends with the child.
+        thread::spawn(|| {
+            loop {
+                std::hint::spin_loop()
+            }
+        });
         let (threads, descriptors, mut stale) = (count("task"), count("fd"), Vec::new());
-        for (round, durability) in (0..).zip(DURABILITIES.repeat(50)) {
+        for (round, durability) in (0..).zip(DURABILITIES.repeat(500)) {
             let log = Log::open(directory, Config::default().durability(durability)).unwrap();
             let orders = log.ensure_topic("orders", TopicConfig::default()).unwrap();
             assert_eq!(values(&orders).len(), round);

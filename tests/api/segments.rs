@@ -52,3 +52,27 @@ fn segments_roll_by_the_time_of_appends_and_not_by_timestamps() {
     let segments = |name| log.topic(name).unwrap().describe().unwrap().partitions[0].segments;
     assert_eq!((segments("aging"), segments("lasting")), (3, 1));
 }
+
+#[test]
+fn changed_file_times_neither_expire_records_nor_end_a_tombstones_grace() {
+    let (directory, hour) = (tempfile::tempdir().unwrap(), Duration::from_secs(3600));
+    let open = || skidway::Log::open(&directory, skidway::Config::default()).unwrap();
+    let log = open();
+    let config = TopicConfig::default().compact(true).tombstone_grace(hour).retention_age(hour);
+    let table = log.create_topic("table", config).unwrap();
+    table.append_all([Record::new("old").key("a"), Record::tombstone("a"), Record::new("kept").key("b")]).unwrap();
+    log.maintain().and_then(|()| log.close()).unwrap();
+
+    for file in fs::read_dir(directory.path().join("topics/0/0")).unwrap() {
+        fs::File::options()
+            .write(true)
+            .open(file.unwrap().path())
+            .unwrap()
+            .set_modified(std::time::UNIX_EPOCH)
+            .unwrap();
+    }
+    let log = open();
+    log.maintain().unwrap();
+    let table = log.topic("table").unwrap();
+    assert_eq!([0, 1, 2].map(|offset| table.get(0, offset).unwrap().is_some()), [false, true, true]);
+}

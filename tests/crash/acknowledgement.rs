@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use skidway::{
-    Config, Durability, Error, TopicConfig,
+    Config, Durability, Error, Record, TopicConfig,
     sim::{Call, Calls, Fault, Simulation},
 };
 use std::{thread, time::Duration};
@@ -123,4 +123,47 @@ fn a_buffered_record_survives_a_kill_at_once_and_a_power_cut_after_the_sync_inte
     sim.run_until_idle(&log);
     lose_all_unsynced(&sim);
     assert_eq!(values(&open(&sim).1), acknowledged);
+}
+
+#[test]
+fn trimmed_records_do_not_return_from_the_journal() {
+    for durability in BOTH_DURABILITIES {
+        let sim = Simulation::new(1);
+        let (_log, orders) = open_as(&sim, durability);
+        let appended = append_some(&orders, 10);
+        orders.delete_before(0, 7).unwrap();
+        sim.kill();
+        let (log, orders) = open_as(&sim, durability);
+        assert!(log.recovery().entries_replayed > 10);
+        assert_eq!(values(&orders), appended[7..]);
+    }
+}
+
+/// A power cut keeps an open's first frame, and loses the frames before it. The next open starts in the slot that has
+/// that frame, which is free, and for some lengths of the records within the frame's padding.
+#[test]
+fn buffered_records_in_the_padding_of_a_stale_frame_survive_a_kill() {
+    const HEADER_BYTES: usize = 4096;
+    const SLOT_BYTES: usize = 16 << 10;
+    for filler_bytes in (SLOT_BYTES..SLOT_BYTES + 4096).step_by(500) {
+        let sim = Simulation::new(1);
+        let (log, orders) = open_as(&sim, Durability::Buffered);
+        orders.append(Record::new(vec![b'x'; filler_bytes]).partition(1)).unwrap();
+        log.checkpoint().unwrap();
+        // It ends one slot further on, and a little earlier in it.
+        orders.append(Record::new(vec![b'x'; SLOT_BYTES - 400]).partition(1)).unwrap();
+        sim.kill();
+        let _killed_at_once = open_as(&sim, Durability::Buffered);
+
+        let (cached, first_slot) = (sim.read_file(JOURNAL).unwrap(), HEADER_BYTES..HEADER_BYTES + SLOT_BYTES);
+        lose_all_unsynced(&sim);
+        let mut landed = sim.read_file(JOURNAL).unwrap();
+        landed[first_slot.clone()].copy_from_slice(&cached[first_slot]);
+        sim.write_file(JOURNAL, &landed).unwrap();
+
+        let (_log, orders) = open_as(&sim, Durability::Buffered);
+        let acknowledged = append_some(&orders, 3);
+        sim.kill();
+        assert_eq!(values(&open(&sim).1), acknowledged, "after {filler_bytes} bytes");
+    }
 }
