@@ -1,12 +1,13 @@
 //! Looking at groups, and resetting and deleting them.
 
-use super::{TopicPartition, membership::Group};
+use super::{TopicPartition, membership::Group, redelivery};
 use crate::{
     Error, Isolation, Log, Offsets, Result, Start, Topic,
     engine::State,
     format::{PartitionId, checkpoint::StoredOffset, entry::Op, status::Roster},
     names,
     partition::{Fetched, Partition, Want},
+    ticket::Ticket,
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -27,6 +28,9 @@ pub struct GroupInfo {
     pub members: Vec<MemberInfo>,
     /// Every partition of the topics that it has offsets in or subscribes to, in order.
     pub partitions: Vec<GroupPartition>,
+    /// How many records wait for its workers outside those partitions: [retries](crate::Retry::Redeliver), and dead
+    /// letters that were sent back.
+    pub redeliveries: u64,
 }
 
 /// One member of a group.
@@ -129,9 +133,11 @@ impl Log {
             topics.extend(offsets.keys().chain(owners.keys()).map(|partition| partition.topic));
             Ok((topics.iter().filter_map(|&id| state.shared_topic(id).cloned()).collect::<Vec<_>>(), offsets))
         })?;
-        if offsets.is_empty() && members.is_empty() {
+        let redeliveries = redelivery::count(self, name)?;
+        if offsets.is_empty() && members.is_empty() && redeliveries == 0 {
             return Err(Error::UnknownGroup { group: name.to_owned() });
         }
+        topics.retain(|topic| !topic.is_hidden);
         topics.sort_by(|a, b| a.name.cmp(&b.name));
         let mut partitions = Vec::new();
         for partition in
@@ -145,7 +151,7 @@ impl Log {
             }
             partitions.push(progress);
         }
-        Ok(GroupInfo { name: name.to_owned(), generation, is_rebalancing, members, partitions })
+        Ok(GroupInfo { name: name.to_owned(), generation, is_rebalancing, members, partitions, redeliveries })
     }
 
     fn progress(&self, partition: &Partition, stored: Option<StoredOffset>) -> Result<GroupPartition> {
@@ -225,22 +231,27 @@ impl Log {
             metadata: None,
         };
         let op = Op::CommitOffsets { group, offsets: changes.iter().map(stored).collect() };
-        self.change_idle_group(group, &op, |state| {
-            topic.shared.check_exists().and(self.engine().check_room_for_group(state, group))
-        })?;
+        let check = |state: &State| topic.shared.check_exists().and(self.engine().check_room_for_group(state, group));
+        self.change_idle_group(group, || self.engine().order(&op, check))?;
         Ok(changes)
     }
 
-    /// Forgets a group's offsets, and blocks until that is durable. It fails with [`Error::GroupHasMembers`] while
-    /// it has any, and with [`Error::UnknownGroup`] if it has no offsets.
+    /// Forgets a group's offsets and redeliveries, and blocks until that is durable. Its dead letters stay. It fails
+    /// with [`Error::GroupHasMembers`] while it has any, and with [`Error::UnknownGroup`] if it has nothing to forget.
     pub fn delete_group(&self, group: &str) -> Result<()> {
-        self.change_idle_group(group, &Op::DeleteGroup(group), |state| {
-            state.offsets_of(group).next().map(drop).ok_or_else(|| Error::UnknownGroup { group: group.to_owned() })
+        self.change_idle_group(group, || {
+            // First, or a crash between the two would have the group handle them all again.
+            let redeliveries = redelivery::find_topic(self, group)?;
+            redeliveries.iter().try_for_each(|topic| self.engine().remove_topic(&topic.shared))?;
+            self.engine().order(&Op::DeleteGroup(group), |state| {
+                let is_known = redeliveries.is_some() || state.offsets_of(group).next().is_some();
+                if is_known { Ok(()) } else { Err(Error::UnknownGroup { group: group.to_owned() }) }
+            })
         })
     }
 
     /// Nobody can join until the change is ordered, so a member that joins afterwards sees it.
-    fn change_idle_group(&self, name: &str, op: &Op, check: impl FnOnce(&State) -> Result<()>) -> Result<()> {
+    fn change_idle_group(&self, name: &str, order: impl FnOnce() -> Result<Ticket>) -> Result<()> {
         names::check_text("group name", name)?;
         let group = Group::named(self.engine(), name);
         let door = group.door.lock();
@@ -248,7 +259,7 @@ impl Log {
         if members > 0 {
             return Err(Error::GroupHasMembers { group: name.to_owned(), members });
         }
-        let ticket = self.engine().order(op, check)?;
+        let ticket = order()?;
         drop(door);
         self.engine().journal.wait_published(ticket)
     }

@@ -7,6 +7,7 @@
 use super::{
     Assignor, ConsumerConfig, Rebalancing, SubscribedTopic, Subscriptions, assignor,
     lease::{self, Lease},
+    redelivery::is_for_redelivery,
     signal::Signal,
 };
 use crate::{
@@ -87,6 +88,22 @@ impl Interest {
         if let Self::Topics(topics) = self { topics } else { &[] }
     }
 
+    /// The topics that users know of.
+    pub fn sources(&self) -> impl Iterator<Item = &Arc<SharedTopic>> {
+        self.topics().iter().filter(|topic| !is_for_redelivery(&topic.name))
+    }
+
+    /// A worker has one.
+    fn redeliveries(&self) -> Option<&Arc<SharedTopic>> {
+        self.topics().iter().find(|topic| is_for_redelivery(&topic.name))
+    }
+
+    /// Whether a record that one worker sets aside could reach another that has no handler for it.
+    fn clashes_with(&self, other: &Self) -> bool {
+        let are_workers = self.redeliveries().is_some() && other.redeliveries().is_some();
+        are_workers && !self.sources().map(|topic| topic.id).eq(other.sources().map(|topic| topic.id))
+    }
+
     fn partitions(&self) -> &[Arc<Partition>] {
         if let Self::Partitions(partitions) = self { partitions } else { &[] }
     }
@@ -116,6 +133,13 @@ impl Group {
         members
     }
 
+    /// Whether a member owns every partition that is meant for it.
+    pub fn has_its_share(&self, id: u64) -> bool {
+        let members = self.members.lock();
+        let owns = |partition: &Arc<Partition>| members.leases.get(&partition.id).is_some_and(|at| at.member == id);
+        members.assigned_for == members.changes && members.by_id.get(&id).is_some_and(|it| it.target.iter().all(owns))
+    }
+
     /// Adds a member, or changes what one is interested in.
     pub fn join(
         self: &Arc<Self>,
@@ -134,6 +158,10 @@ impl Group {
             } else if other.rebalancing != config.rebalancing {
                 return Err(Error::InvalidSetting { setting: "rebalancing", reason: reason(&other.rebalancing) });
             }
+        }
+        if others.clone().any(|other| other.interest.clashes_with(&interest)) {
+            let reason = format!("the workers of group {:?} have other topics, and all must have the same", self.name);
+            return Err(Error::InvalidSetting { setting: "topics", reason });
         }
         let wanted: Map<_, _> = interest.partitions().iter().map(|partition| (partition.id, ())).collect();
         if let Some(taken) =
@@ -240,8 +268,9 @@ impl Members {
 
     pub fn roster(&self, group: &str) -> Roster {
         let mut owned: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        self.leases.iter().for_each(|(&partition, lease)| _ = owned.entry(lease.member).or_default().insert(partition));
-        let topics = self.by_id.values().flat_map(|member| member.interest.topics()).map(|topic| topic.id);
+        let leases = self.leases.iter().filter(|(_, lease)| !is_for_redelivery(&lease.partition.topic));
+        leases.for_each(|(&partition, lease)| _ = owned.entry(lease.member).or_default().insert(partition));
+        let topics = self.by_id.values().flat_map(|member| member.interest.sources()).map(|topic| topic.id);
         let describe =
             |(id, member): (_, &Member)| (member.name.clone(), owned.remove(id).into_iter().flatten().collect());
         Roster {
@@ -298,8 +327,7 @@ impl Members {
         for (index, (_, member)) in members.iter().enumerate() {
             member
                 .interest
-                .topics()
-                .iter()
+                .sources()
                 .for_each(|topic| by_topic.entry(topic.id).or_insert((topic, Vec::new())).1.push(index));
         }
         let mut topics: Vec<_> = by_topic.into_values().collect();
@@ -322,13 +350,21 @@ impl Members {
         (Subscriptions { members: names, topics: topics.into_iter().map(describe).collect() }, ids, handles)
     }
 
+    /// The assignor never sees these partitions. They are mostly empty, and would upset its balance.
+    fn deal_redeliveries(&self) -> Vec<(Arc<Partition>, u64)> {
+        let workers: Vec<_> =
+            self.by_id.iter().filter_map(|(&id, member)| Some((id, member.interest.redeliveries()?))).collect();
+        let deal = |(index, (id, topic)): (u32, &(u64, &Arc<SharedTopic>))| Some((topic.partition(index).ok()?, *id));
+        (0..).zip(workers.iter().cycle()).map_while(deal).collect()
+    }
+
     fn install(&mut self, assigned: impl Iterator<Item = (Arc<Partition>, u64)>) {
         self.targets.clear();
         for (&id, member) in &mut self.by_id {
             member.target = member.interest.partitions().to_vec();
             self.targets.extend(member.target.iter().map(|partition| (partition.id, id)));
         }
-        for (partition, id) in assigned {
+        for (partition, id) in assigned.chain(self.deal_redeliveries()) {
             if *self.targets.entry(partition.id).or_insert(id) == id {
                 self.by_id.entry(id).and_modify(|member| member.target.push(partition));
             }

@@ -15,13 +15,17 @@ mod commit;
 mod config;
 mod consume;
 mod consumer;
+mod feed;
 mod holdings;
 mod lease;
 mod membership;
 mod poll;
 mod rebalance;
+pub(crate) mod redelivery;
 mod signal;
 mod sticky;
+
+pub(crate) use feed::{Feed, Intake};
 
 pub use ack::Ack;
 pub use admin::{GroupInfo, GroupPartition, MemberInfo, OffsetChange, ResetTo};

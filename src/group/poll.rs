@@ -1,6 +1,6 @@
 //! A consumer's polls.
 
-use super::{Consumer, Reset, holdings::Footing};
+use super::{Consumer, Reset, holdings::Footing, redelivery::is_for_redelivery};
 use crate::{
     Error, Records, Result, Start,
     api::{Allowance, Origin, Part},
@@ -37,7 +37,7 @@ impl Drop for Polling<'_> {
 }
 
 /// What one partition's turn gave.
-enum Turn {
+pub(super) enum Turn {
     Took(Part),
     /// It has records, and the poll has no room for the next.
     NoRoom,
@@ -136,7 +136,7 @@ impl Consumer {
         Ok((records, awaited))
     }
 
-    fn take_turn(&mut self, id: PartitionId, allowance: &mut Allowance) -> Result<Turn> {
+    pub(super) fn take_turn(&mut self, id: PartitionId, allowance: &mut Allowance) -> Result<Turn> {
         let (isolation, is_crowded) = (self.config.isolation, self.holdings.queued() >= MAX_READ_AHEAD_PARTITIONS);
         loop {
             self.find_footing(id)?;
@@ -185,7 +185,9 @@ impl Consumer {
     /// Applies the reset policy to a partition for which the group has no offset.
     pub(super) fn find_footing(&mut self, id: PartitionId) -> Result<()> {
         let holding = &self.holdings.by_id[&id];
-        match (holding.footing, self.config.reset) {
+        // What the group set aside for itself is never skipped, whatever it does with the records of others.
+        let policy = self.config.reset.filter(|_| !is_for_redelivery(&holding.lease.partition.topic));
+        match (holding.footing, policy) {
             (Footing::Firm, _) => Ok(()),
             (Footing::None, Some(Reset::Error)) => {
                 let (group, name) = (self.group().to_owned(), holding.lease.name());

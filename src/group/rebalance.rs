@@ -53,16 +53,20 @@ impl Consumer {
     }
 
     fn rebalance(&mut self) -> Result<()> {
+        let unwanted = self.unwanted_leases()?;
+        // The partitions move even if their last commit fails. That repeats records, and skips none.
+        self.revoke(&unwanted).and(self.claim())
+    }
+
+    /// Brings the assignment up to date, and gives the leases that it takes from this member.
+    pub(super) fn unwanted_leases(&mut self) -> Result<Vec<Arc<Lease>>> {
         self.notice_losses();
         if !self.group.members().by_id.contains_key(&self.id) {
             self.group.join(self.id, &self.config, self.interest.clone(), &self.signal)?;
         }
         self.group.reassign()?;
         let members = self.group.members();
-        let unwanted = self.holdings.leases(|lease| members.wants_back(lease));
-        drop(members);
-        // The partitions move even if their last commit fails. That repeats records, and skips none.
-        self.revoke(&unwanted).and(self.claim())
+        Ok(self.holdings.leases(|lease| members.wants_back(lease)))
     }
 
     /// The half of a rebalance that is safe between a poll and its commit, since it lets go of nothing.
@@ -75,7 +79,7 @@ impl Consumer {
         self.claim()
     }
 
-    fn notice_topic_changes(&mut self) -> Result<()> {
+    pub(super) fn notice_topic_changes(&mut self) -> Result<()> {
         let changes = self.topic_changes.0.load(Ordering::Acquire);
         if changes != self.topic_changes.1 {
             if let Some(Err(deleted)) =
@@ -111,7 +115,7 @@ impl Consumer {
         self.holdings.remove(leases);
     }
 
-    fn claim(&mut self) -> Result<()> {
+    pub(super) fn claim(&mut self) -> Result<()> {
         let leases = self.group.claim(self.id);
         if leases.is_empty() {
             return Ok(());
