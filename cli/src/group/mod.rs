@@ -1,5 +1,6 @@
 //! `skidway group`.
 
+mod dead_letters;
 pub mod lag;
 mod reset;
 
@@ -18,7 +19,9 @@ use std::collections::BTreeSet;
 #[command(after_help = "Examples:
   skidway group list ./log
   skidway group describe ./log billing
-  skidway group reset ./log billing --topic orders --to 2027-01-02T10:00Z")]
+  skidway group reset ./log billing --topic orders --to 2027-01-02T10:00Z
+  skidway group dead-letters ./log billing
+  skidway group send-back ./log billing --yes")]
 pub enum GroupCommand {
     /// List the groups, with their lag
     List {
@@ -36,7 +39,11 @@ pub enum GroupCommand {
     },
     /// Move a group's offsets, after showing the old and the new
     Reset(reset::Reset),
-    /// Forget a group's offsets
+    /// List the records that a group's workers have given up on, and that have not been sent back
+    DeadLetters(dead_letters::List),
+    /// Send a group's dead letters back to its workers, each exactly once
+    SendBack(dead_letters::SendBack),
+    /// Forget a group's offsets, and the records that wait to be redelivered to it
     Delete {
         #[command(flatten)]
         group: Named,
@@ -66,6 +73,8 @@ impl GroupCommand {
                 style.print(|| description_json(&info), || description(&info))
             }
             Self::Reset(reset) => reset.run(),
+            Self::DeadLetters(list) => list.run(),
+            Self::SendBack(send_back) => send_back.run(),
             Self::Delete { group, consent } => delete(&group, consent),
         }
     }
@@ -79,8 +88,15 @@ pub fn describe_all(log: &Log) -> Result<Vec<GroupInfo>> {
 
 fn delete(Named { directory, name }: &Named, consent: Consent) -> Result<()> {
     let log = directory.write()?;
-    let offsets = log.describe_group(name)?.partitions.iter().filter_map(|partition| partition.committed).count();
-    consent.ask(format_args!("Delete group {name} and its {}?", count(offsets as u64, "offset")))?;
+    let info = log.describe_group(name)?;
+    let offsets = count(info.partitions.iter().filter_map(|partition| partition.committed).count() as u64, "offset");
+    match info.redeliveries {
+        0 => consent.ask(format_args!("Delete group {name} and its {offsets}?"))?,
+        waiting => {
+            let waiting = count(waiting, "record");
+            consent.ask(format_args!("Delete group {name}, its {offsets} and {waiting} waiting for redelivery?"))?;
+        }
+    }
     log.delete_group(name)?;
     note(format_args!("deleted group {name}"));
     Ok(log.close()?)
@@ -121,6 +137,7 @@ fn summary_json(info: &GroupInfo) -> Value {
         "topics": topics(info),
         "lag": lag,
         "held_back": held_back,
+        "redeliveries": info.redeliveries,
     })
 }
 
@@ -144,6 +161,7 @@ fn description(info: &GroupInfo) -> String {
         ("state", &state(info)),
         ("generation", &info.generation),
         ("members", &or_dash((!members.is_empty()).then(|| members.join(", ")))),
+        ("redeliveries", &info.redeliveries),
     ]);
     format!("{summary}\n\n{table}")
 }
