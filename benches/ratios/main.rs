@@ -23,6 +23,7 @@ mod table;
 mod transaction;
 mod upkeep_latency;
 mod wake_up;
+mod worker;
 
 use sampling::Rounds;
 use std::{env, num::NonZero, process::ExitCode};
@@ -37,6 +38,7 @@ const SUBJECTS: &[(&str, Measure)] = &[
     ("read-committed", read_committed::measure),
     ("group-poll", group_poll::measure),
     ("exactly-once", exactly_once::measure),
+    ("worker", worker::measure),
     ("partitions", partitions::measure),
     ("wake-up", wake_up::measure),
     ("upkeep-latency", upkeep_latency::measure),
