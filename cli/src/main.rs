@@ -8,6 +8,8 @@ mod dump;
 mod encoding;
 mod group;
 mod produce;
+#[cfg_attr(not(feature = "relay"), path = "relay/absent.rs")]
+mod relay;
 mod repair;
 mod terminal;
 mod top;
@@ -60,6 +62,8 @@ enum Command {
     Import(copy::Import),
     /// Write a topic as directories that a Kafka broker loads
     Export(copy::Export),
+    /// Forward a topic to a Kafka cluster, exactly once
+    Relay(relay::Relay),
     /// Measure what a disk can do
     Bench(bench::Bench),
     /// Print a shell's completion script
@@ -85,6 +89,7 @@ impl Command {
             Self::Backup(command) => command.run(),
             Self::Import(command) => command.run(),
             Self::Export(command) => command.run(),
+            Self::Relay(command) => command.run(),
             Self::Bench(command) => command.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -31,10 +31,16 @@ fn a_mistyped_directory_does_not_become_a_log() {
 fn every_command_has_help_with_an_example() {
     let sandbox = Sandbox::new();
     for command in
-        "topic produce consume group txn top dump verify repair backup import export bench completions".split(' ')
+        "topic produce consume group txn top dump verify repair backup import export relay bench completions".split(' ')
     {
         assert!(sandbox.run(&format!("{command} --help")).ok().contains("Example"), "{command}");
     }
+}
+
+#[test]
+#[cfg(not(feature = "relay"))]
+fn a_build_without_the_relay_says_how_to_get_it() {
+    Sandbox::new().run("relay log t --to 127.0.0.1:19092 --follow").fails(1, &["--features relay"]);
 }
 
 #[test]
