@@ -137,7 +137,7 @@ impl<'a> Record<'a> {
 
     /// About what the record takes in an entry, if it has no headers.
     #[inline]
-    pub(super) fn size_hint(&self) -> usize {
+    pub(crate) fn size_hint(&self) -> usize {
         self.key.as_deref().map_or(0, <[u8]>::len) + self.value.as_deref().map_or(0, <[u8]>::len) + 24
     }
 

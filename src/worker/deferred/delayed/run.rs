@@ -5,12 +5,13 @@ use crate::{
     engine::Engine,
     format::{DecodeError, delayed::DelayedId, record::Located},
     partition::Fetched,
-    worker::deferred::shelf::Shelf,
+    worker::deferred::shelf::{SEGMENT_BYTES, Shelf},
 };
 use std::ops::Range;
 
 /// A buffer that a large record has grown beyond this is not kept.
 const KEPT_BYTES: usize = 256 << 10;
+const REMNANT_RECORDS: u64 = 1024;
 
 /// A stored record, without its value. A cancellation has no length, and so sorts just before what it cancels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +42,8 @@ pub(super) struct Run {
     pub offsets: Range<u64>,
     /// `None` while it is empty.
     pub bounds: Option<Bounds>,
+    /// Where it started when it was last empty, or 0 if that was before it was loaded.
+    origin: u64,
     head: Option<Head>,
     window: Fetched,
     /// The place of the first record in `window`.
@@ -50,7 +53,8 @@ pub(super) struct Run {
 impl Run {
     pub fn load(engine: &Engine, shelf: Shelf) -> Result<Self> {
         let offsets = shelf.offsets();
-        let mut run = Self { shelf, offsets, bounds: None, head: None, window: Fetched::default(), at: 0 };
+        let origin = if offsets.is_empty() { offsets.end } else { 0 };
+        let mut run = Self { shelf, offsets, origin, bounds: None, head: None, window: Fetched::default(), at: 0 };
         if let Some(offset) = run.offsets.clone().next_back() {
             let last = run.first_of(engine, offset..offset + 1)?.map_or(DelayedId::LAST, |(_, head)| head.id);
             run.bounds = Some(Bounds { last, least_serial: 0, most_serial: u64::MAX });
@@ -60,6 +64,17 @@ impl Run {
 
     pub fn len(&self) -> u64 {
         self.offsets.end - self.offsets.start
+    }
+
+    /// With what has left and is not yet freed.
+    pub fn stored_bytes(&self, engine: &Engine) -> u64 {
+        self.shelf.0.status(&engine.store).map_or(0, |status| status.bytes)
+    }
+
+    /// Whether its few records keep a segment that is mostly done with, and are cheap to move.
+    pub fn is_remnant(&self, engine: &Engine) -> bool {
+        let is_little = self.len() < REMNANT_RECORDS && self.len() * 8 < self.offsets.start - self.origin;
+        is_little && self.stored_bytes(engine) <= 2 * SEGMENT_BYTES
     }
 
     #[inline]
@@ -93,7 +108,9 @@ impl Run {
         if stored.start != self.offsets.start || stored.is_empty() {
             (self.head, self.window) = (None, Fetched::default());
         }
-        self.bounds = self.bounds.filter(|_| !stored.is_empty());
+        if stored.is_empty() {
+            (self.bounds, self.origin) = (None, stored.end);
+        }
         self.offsets = stored;
     }
 

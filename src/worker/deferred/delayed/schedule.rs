@@ -102,8 +102,9 @@ impl Topic {
     /// As [`append_at`](Self::append_at), but returns before the record is durable, as [`send`](Self::send) does.
     pub fn send_at(&self, record: Record, due: SystemTime) -> Result<Pending<DelayedId>> {
         let engine = self.engine();
-        let (delays, mut entry) = (engine.layer::<Delays>(), EntryBuilder::with_capacity(0));
-        let id = delays.encode(self, &record, due, &mut entry, 0)?;
+        let capacity = record.size_hint().min(engine.config.max_record_bytes) + self.name().len();
+        let mut entry = EntryBuilder::with_capacity(capacity);
+        let id = engine.layer::<Delays>().encode(self, &record, due, &mut entry, 0)?;
         // Its partition is chosen again when it is due, so no change to the topic comes too late.
         let (topics, patience, made_at) = (slice::from_ref(&self.shared), Patience::Wait, u64::MAX);
         let write =

@@ -72,7 +72,7 @@ impl Log {
     pub fn discard_undeliverable(&self, last: &Undeliverable) -> Result<()> {
         let engine = self.engine();
         let topic = engine.find_hidden_topic(TOPIC)?.ok_or_else(|| Error::UnknownTopic { topic: TOPIC.to_owned() })?;
-        let Siding { records, overflow } = Siding::of(&topic)?;
+        let Siding { records, overflow, .. } = Siding::of(&topic)?;
         engine.delete_before(&records.0, last.offset + 1)?;
         if last.overflow_end > overflow.offsets().start {
             engine.delete_before(&overflow.0, last.overflow_end)
@@ -85,11 +85,13 @@ impl Log {
 pub(super) struct Siding {
     records: Shelf,
     overflow: Shelf,
+    /// The last record that was written in pieces, and where they start, so that a retry need not start again.
+    pieces: Option<(DelayedId, u64)>,
 }
 
 impl Siding {
     pub fn of(topic: &SharedTopic) -> Result<Self> {
-        Ok(Self { records: Shelf::of(topic, SET_ASIDE)?, overflow: Shelf::of(topic, OVERFLOW)? })
+        Ok(Self { records: Shelf::of(topic, SET_ASIDE)?, overflow: Shelf::of(topic, OVERFLOW)?, pieces: None })
     }
 
     pub fn add(&self, transfer: &mut Transfer, id: DelayedId, refusal: &Error, value: &[u8]) {
@@ -98,15 +100,17 @@ impl Siding {
 
     /// Sets aside a record that the log took under higher limits, and can now move only a piece at a time.
     pub fn add_in_pieces(
-        &self,
+        &mut self,
         engine: &Engine,
         transfer: &mut Transfer,
         id: DelayedId,
         value: &[u8],
         patience: Patience,
     ) -> Result<()> {
-        let start = self.overflow.end();
-        for piece in value.chunks(transfer_bytes(engine)) {
+        let end = self.overflow.end();
+        let start = self.pieces.filter(|&(begun, _)| begun == id).map_or(end, |(_, start)| start);
+        self.pieces = Some((id, start));
+        for piece in value.chunks(transfer_bytes(engine)).skip((end - start) as usize) {
             let mut to = Destinations::new(engine);
             self.overflow.push(&mut to.entry, None, Some(piece));
             to.write(engine, true, patience, &mut |_| {})?;

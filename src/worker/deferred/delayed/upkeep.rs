@@ -14,9 +14,6 @@ pub(super) const RUNS_AT_A_TIME: u32 = 16;
 const FEW_RUNS: usize = 32;
 /// From this many, a new one has to wait for that.
 const MOST_RUNS: usize = 48;
-/// A run with fewer records may keep a segment for almost nothing. This many such runs are merged.
-const REMNANT_RECORDS: u64 = 1024;
-const REMNANTS: usize = 4;
 
 /// A merge that is under way. Every run is in order after each of its steps, so a crash leaves nothing to undo.
 pub(super) struct Merge {
@@ -63,7 +60,7 @@ impl Queue {
     /// Takes a step of a merge, if one is under way or needed.
     fn merge_some(&mut self, engine: &Engine) -> Result<bool> {
         if self.merge.is_none() {
-            let Some(sources) = self.worth_merging(engine)? else { return Ok(false) };
+            let Some(sources) = self.worth_merging(engine) else { return Ok(false) };
             self.merge = Some(Merge { sources, into: self.unused_run(engine)?, purges: 0 });
         }
         let Some(merge) = self.merge.take() else { return Ok(false) };
@@ -78,20 +75,14 @@ impl Queue {
         moved.map(|_| true)
     }
 
-    fn worth_merging(&self, engine: &Engine) -> Result<Option<Vec<usize>>> {
+    fn worth_merging(&self, engine: &Engine) -> Option<Vec<usize>> {
         let mut runs = self.in_use();
         if runs.len() > FEW_RUNS {
             runs.truncate(FEW_RUNS / 2);
-            return Ok(Some(runs));
+            return Some(runs);
         }
-        let mut remnants = Vec::new();
-        for index in runs.into_iter().take_while(|&index| self.runs[index].len() < REMNANT_RECORDS) {
-            // A few large records are no waste, and would be copied again and again.
-            if self.runs[index].shelf.0.status(&engine.store)?.bytes <= self.intake.budget() as u64 / 4 {
-                remnants.push(index);
-            }
-        }
-        Ok((remnants.len() >= REMNANTS).then_some(remnants))
+        runs.retain(|&index| self.runs[index].is_remnant(engine));
+        Some(runs).filter(|remnants| !remnants.is_empty())
     }
 
     fn move_to_run(&mut self, engine: &Engine, source: Source, into: usize) -> Result<bool> {
@@ -119,7 +110,9 @@ impl Queue {
 
     fn unused_run(&mut self, engine: &Engine) -> Result<usize> {
         let count = self.runs.len();
-        if let Some(index) = (0..count).find(|&index| self.runs[index].bounds.is_none() && !self.is_merging(index)) {
+        let unused = (0..count).filter(|&index| self.runs[index].bounds.is_none() && !self.is_merging(index));
+        // New records would keep what is left of an earlier run's last segment.
+        if let Some(index) = unused.min_by_key(|&index| self.runs[index].stored_bytes(engine)) {
             return Ok(index);
         }
         let config = TopicConfig::default().partitions(FIRST_RUN + count as u32 + RUNS_AT_A_TIME);
