@@ -4,6 +4,7 @@ mod consume;
 mod files;
 mod groups;
 mod live;
+mod prepared;
 mod produce;
 mod repair;
 mod support;

@@ -1,45 +1,80 @@
 //! `skidway txn`.
 
+mod prepared;
+
 use crate::{
     directory::Directory,
     terminal::{Style, Table, fields, or_dash},
     units::{duration, milliseconds},
 };
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Subcommand;
 use serde_json::{Value, json};
-use skidway::{Error, Log, PartitionInfo, TransactionInfo};
+use skidway::{Log, PartitionInfo, TransactionInfo};
 use std::time::Duration;
 
 #[derive(Subcommand)]
-#[command(after_help = "Examples:\n  skidway txn list ./log\n  skidway txn describe ./log 42")]
+#[command(after_help = "\
+Examples:
+  skidway txn list ./log
+  skidway txn describe ./log 42
+  skidway txn commit ./log payment-9")]
 pub enum TxnCommand {
-    /// List the open transactions, oldest first
+    /// List the open transactions and the prepared writes that are in doubt, oldest first
     List {
         #[command(flatten)]
         directory: Directory,
         #[command(flatten)]
         style: Style,
     },
-    /// Show the partitions of an open transaction, and how far it holds their readers back
+    /// Show how far an open transaction holds readers back, or what a prepared write holds
     Describe {
         #[command(flatten)]
         directory: Directory,
-        /// The transaction, as `txn list` gives it
-        id: u64,
+        /// The transaction or prepared write, as `txn list` gives it
+        id: String,
+        /// Describe the prepared write, even if an open transaction has the same number
+        #[arg(long)]
+        prepared: bool,
         #[command(flatten)]
         style: Style,
     },
+    /// Commit a prepared write, which appends its records
+    Commit(prepared::Chosen),
+    /// Abort a prepared write, which discards its records
+    Abort(prepared::Chosen),
 }
 
 impl TxnCommand {
     pub fn run(self) -> Result<()> {
         match self {
             Self::List { directory, style } => {
-                let open = directory.read()?.transactions()?;
-                style.print(|| open.iter().map(summary_json).collect(), || list(&open))
+                let log = directory.read()?;
+                let (open, in_doubt) = (log.transactions()?, log.prepared()?);
+                let json = || open.iter().map(summary_json).chain(in_doubt.iter().map(prepared::json)).collect();
+                style.print(json, || match (open.is_empty(), in_doubt.is_empty()) {
+                    (_, true) => list(&open),
+                    (true, false) => prepared::list(&in_doubt),
+                    (false, false) => format!("{}\n\n{}", list(&open), prepared::list(&in_doubt)),
+                })
             }
-            Self::Describe { directory, id, style } => describe(&directory.read()?, id, style),
+            Self::Describe { directory, id, prepared, style } => {
+                let log = directory.read()?;
+                if let Some(info) = log.transactions()?.into_iter().find(|info| !prepared && info.id.to_string() == id)
+                {
+                    return describe(&log, info, style);
+                }
+                let info = log.prepared()?.into_iter().find(|info| info.id == id);
+                let info = info.ok_or_else(|| match id.parse::<u64>() {
+                    Ok(number) if !prepared => {
+                        anyhow!("there is no open transaction {number}, nor such a prepared write")
+                    }
+                    _ => anyhow!("there is no prepared write {id:?} in doubt"),
+                })?;
+                prepared::describe(&info, style)
+            }
+            Self::Commit(chosen) => chosen.commit(),
+            Self::Abort(chosen) => chosen.abort(),
         }
     }
 }
@@ -70,6 +105,7 @@ fn list(open: &[TransactionInfo]) -> String {
 fn summary_json(info: &TransactionInfo) -> Value {
     let partitions = info.partitions.iter().map(|(topic, partition)| json!({ "topic": topic, "partition": partition }));
     json!({
+        "kind": "transaction",
         "id": info.id,
         "producer": info.producer,
         "age_ms": milliseconds(info.age),
@@ -78,9 +114,7 @@ fn summary_json(info: &TransactionInfo) -> Value {
     })
 }
 
-fn describe(log: &Log, id: u64, style: Style) -> Result<()> {
-    let mut info =
-        log.transactions()?.into_iter().find(|info| info.id == id).ok_or(Error::UnknownTransaction { id })?;
+fn describe(log: &Log, mut info: TransactionInfo, style: Style) -> Result<()> {
     info.partitions.sort_unstable();
     let mut rows = Vec::new();
     for of_topic in info.partitions.chunk_by(|a, b| a.0 == b.0) {
