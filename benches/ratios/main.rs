@@ -7,6 +7,7 @@
 mod child;
 mod codecs;
 mod compaction;
+mod delayed;
 mod exactly_once;
 mod group_poll;
 mod idle;
@@ -39,6 +40,7 @@ const SUBJECTS: &[(&str, Measure)] = &[
     ("group-poll", group_poll::measure),
     ("exactly-once", exactly_once::measure),
     ("worker", worker::measure),
+    ("delayed", delayed::measure),
     ("partitions", partitions::measure),
     ("wake-up", wake_up::measure),
     ("upkeep-latency", upkeep_latency::measure),
@@ -50,7 +52,7 @@ const SUBJECTS: &[(&str, Measure)] = &[
 ];
 
 /// The parts of subjects that run in a process of their own.
-const CHILD_TASKS: &[child::Task] = &[open::FILL, memory::IDLE, memory::LOADED, idle::WATCH];
+const CHILD_TASKS: &[child::Task] = &[open::FILL, memory::IDLE, memory::LOADED, idle::WATCH, delayed::PENDING];
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args().skip(1).collect();

@@ -44,11 +44,11 @@ fn closed_log(partitions: u32) -> Result<TempDir> {
     Ok(directory)
 }
 
-fn status_bytes(field: &str) -> Result<f64> {
+pub fn status_bytes(field: &str) -> Result<f64> {
     Ok(procfs::field("/proc/self/status", field)? * 1024.0)
 }
 
-fn resident_without_log() -> Result<f64> {
+pub fn resident_without_log() -> Result<f64> {
     // The payloads are made on first use, and are not the log's.
     drop(black_box(record(0)));
     status_bytes("VmRSS")
