@@ -174,8 +174,8 @@ impl SegmentWriter {
         let key = SegmentKey { partition: partition.id, base_offset: batch.summary.base.offset, version: 0 };
         self.preallocation.release_where(store, |sealed| sealed.partition == partition.id);
         let directory = store.paths.partition(partition.id);
-        if last.is_none() {
-            store.disk.create_dirs(&directory)?;
+        // Even with segments it may be missing. Reads of those say so, and new records must not share their fate.
+        if !store.disk.create_dirs(&directory)?.is_empty() || last.is_none() {
             // They may exist from before a crash, and still not be durable.
             self.unsynced.add_directory(store.paths.topic(partition.id.topic));
             self.unsynced.add_directory(store.paths.topics().to_owned());
