@@ -25,6 +25,7 @@ impl AlignedBuffer {
         Self { likes_huge_pages: true, ..Self::default() }
     }
 
+    #[cfg(target_os = "linux")]
     pub fn zeroed(len: usize) -> Self {
         let mut buffer = Self::default();
         buffer.extend_zeroed(len);
