@@ -1,6 +1,6 @@
 //! What a log should hold, in the plainest terms: no journal, no files and no durability.
 
-use super::payload::Payload;
+use super::{later::Later, payload::Payload};
 use skidway::{Compression, Position};
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -20,6 +20,7 @@ pub struct Model {
     pub topics: BTreeMap<Name, Topic>,
     pub producers: BTreeMap<Name, Producer>,
     pub transactions: BTreeMap<u64, Transaction>,
+    pub later: Later,
 }
 
 /// Tells a topic from a later one of the same name.
@@ -102,7 +103,7 @@ pub struct Transaction {
     held_ids: Vec<(TopicKey, u8, Position)>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Append {
     pub topic: TopicKey,
     pub partition: u32,
@@ -173,6 +174,14 @@ impl Model {
 
     pub fn topic(&mut self, key: TopicKey) -> Prediction<&mut Topic> {
         self.topics.get_mut(key.name).filter(|topic| topic.key == key).ok_or("TopicDeleted")
+    }
+
+    pub fn delete_topic(&mut self, name: Name) -> Prediction<()> {
+        if self.later.holds(name) {
+            Err("HeldByPrepared")
+        } else {
+            self.topics.remove(name).map(drop).ok_or("UnknownTopic")
+        }
     }
 
     /// One atomic write. Its ids are looked up in the state before it.

@@ -1,6 +1,7 @@
 //! All that a user can see of a log, and whether a model agrees with it.
 
 use super::{
+    later::{LaterView, REMINDERS},
     model::{self, GROUPS, Model, Name, Producer, Progress, Settings, Slot, Upkeep},
     payload::{KEYS, Payload},
 };
@@ -11,6 +12,7 @@ use std::{collections::BTreeMap, time::Duration};
 pub struct View {
     topics: Vec<(String, TopicView)>,
     pub producers: Vec<(String, Producer)>,
+    later: LaterView,
 }
 
 #[derive(Debug, PartialEq)]
@@ -31,13 +33,17 @@ pub struct PartitionView {
 
 impl View {
     pub fn read(log: &Log) -> Result<Self> {
-        let topics =
-            log.topics()?.into_iter().map(|topic| Ok((topic.name().to_owned(), TopicView::read(log, &topic)?)));
+        let topics = log.topics()?.into_iter().filter(|topic| topic.name() != REMINDERS);
+        let topics = topics.map(|topic| Ok((topic.name().to_owned(), TopicView::read(log, &topic)?)));
         let producers = log.producers()?.into_iter().map(|info| {
             let progress = Progress { sequence: info.last_sequence, cursor: info.cursor };
             (info.name, Producer { epoch: info.epoch, progress })
         });
-        Ok(Self { topics: topics.collect::<Result<_>>()?, producers: producers.collect() })
+        Ok(Self {
+            topics: topics.collect::<Result<_>>()?,
+            producers: producers.collect(),
+            later: LaterView::read(log)?,
+        })
     }
 
     /// Notes in a model that agrees what the log has decided for itself.
@@ -61,6 +67,7 @@ impl View {
         (self.topics.len(), self.producers.len()) == (model.topics.len(), model.producers.len())
             && topics_agree
             && producers_agree
+            && self.later.agrees_with(&model.later)
     }
 }
 

@@ -2,6 +2,7 @@
 //! judge the results. One that has nothing to work on does nothing.
 
 pub mod copies;
+pub mod deferred;
 pub mod groups;
 pub mod producers;
 pub mod reads;

@@ -60,7 +60,7 @@ pub fn alter(run: &mut Run) {
 pub fn delete(run: &mut Run) {
     let Some((key, _)) = any(run) else { return };
     let deleted = run.log().delete_topic(key.name);
-    if run.judge(deleted, |model| model.topics.remove(key.name).ok_or("UnknownTopic")).is_some() {
+    if run.judge(deleted, |model| model.delete_topic(key.name)).is_some() {
         run.acknowledge_as_synced();
     }
 }
