@@ -1,7 +1,7 @@
 //! Reading one partition.
 
 use super::{
-    Records, Topic,
+    Naps, Records, Topic,
     cursor::{Allowance, Cursor, Spare},
 };
 use crate::{
@@ -93,6 +93,7 @@ pub struct Reader {
     start: Option<Resolved>,
     allowance: Allowance,
     spare: Spare,
+    naps: Naps,
     token: u64,
 }
 
@@ -102,7 +103,16 @@ impl Reader {
         let partition = topic.shared.partition(partition)?;
         let start = start.resolve(engine, &partition)?;
         let (cursor, token) = (Cursor::new(partition, start.at(isolation)), engine.token());
-        Ok(Self { topic, cursor, isolation, start: Some(start), allowance: Allowance::default(), spare: None, token })
+        Ok(Self {
+            topic,
+            cursor,
+            isolation,
+            start: Some(start),
+            allowance: Allowance::default(),
+            spare: None,
+            naps: Naps::default(),
+            token,
+        })
     }
 
     /// Chooses which records of transactions to read. Default: [`Isolation::ReadCommitted`].
@@ -150,15 +160,21 @@ impl Reader {
     /// [`Closed`](crate::Error::Closed); and [`Stopped`](crate::Error::Stopped) once it has read all of a log that has
     /// failed. No record is skipped, so polling again tries the same place.
     pub fn poll(&mut self, timeout: Duration) -> Result<Records> {
-        if let Some(records) = self.take()? {
+        if !self.naps.is_due()
+            && let Some(records) = self.take()?
+        {
+            self.naps.note(&records);
             return Ok(records);
         }
         let topic = self.topic.clone();
-        let deadline = topic.engine().host.now() + timeout;
-        topic.engine().block_on(deadline, |waker| self.poll_or_watch(waker)).unwrap_or_else(|| {
+        let (engine, now) = (topic.engine(), topic.engine().host.now());
+        self.naps.before_wait(engine, now, now + timeout);
+        let records = engine.block_on(now + timeout, |waker| self.poll_or_watch(waker)).unwrap_or_else(|| {
             self.cursor.partition.unwatch(self.token);
             Ok(Records::default())
-        })
+        })?;
+        self.naps.after_wait(engine, &records);
+        Ok(records)
     }
 
     /// As [`poll`](Self::poll) with no timeout, on any async runtime. Dropping the future loses no record. It waits

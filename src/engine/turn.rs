@@ -4,7 +4,7 @@ use super::{Engine, Position, State};
 use crate::{
     Error, Result,
     format::entry::EntryBuilder,
-    journal::{OrderGuard, Reserve},
+    journal::{OrderGuard, Reserve, RoomWaiter},
     partition::Change,
     sys::Moment,
     ticket::Ticket,
@@ -31,9 +31,11 @@ impl Engine {
     pub(super) fn turn(&self, bytes: usize, reserve: Reserve, patience: Patience) -> Result<Turn<'_>> {
         let order = self.journal.lock();
         order.check_running()?;
-        // Records wait in line, so that a stream of small writes cannot starve a large one.
-        let is_next = order.room_queue.is_empty() || reserve != Reserve::Keep;
-        if is_next && self.shortage(&order, bytes, reserve)?.is_none() {
+        // Records leave room for those who wait, so that a stream of small writes cannot starve a large one. They do not
+        // queue behind them when there is room for all, or the queue would never end and each write would cost a sleep.
+        let waiting =
+            if reserve == Reserve::Keep { order.room_queue.iter().map(|waiter| waiter.bytes).sum() } else { 0 };
+        if self.shortage(&order, bytes + waiting, reserve)?.is_none() {
             return Ok(Turn { engine: self, order });
         }
         drop(order);
@@ -53,7 +55,8 @@ impl Engine {
             match order.check_running().and_then(|()| self.shortage(&order, bytes, reserve)) {
                 Err(error) => return Poll::Ready((order, Err(error))),
                 Ok(None)
-                    if reserve != Reserve::Keep || order.room_queue.front().is_none_or(|first| first.0 == token) =>
+                    if reserve != Reserve::Keep
+                        || order.room_queue.front().is_none_or(|first| first.token == token) =>
                 {
                     return Poll::Ready((order, Ok(())));
                 }
@@ -63,9 +66,9 @@ impl Engine {
                     self.make_room(&mut order, bytes, reserve);
                 }
             }
-            if !order.room_queue.iter().any(|waiter| waiter.0 == token) {
+            if !order.room_queue.iter().any(|waiter| waiter.token == token) {
                 let place = if reserve != Reserve::Keep { 0 } else { order.room_queue.len() };
-                order.room_queue.insert(place, (token, waker.clone()));
+                order.room_queue.insert(place, RoomWaiter { token, bytes, waker: waker.clone() });
             }
             Poll::Pending
         });
@@ -74,7 +77,7 @@ impl Engine {
             let cause = order.state.space.obstacle();
             (order, Err(cause.unwrap_or(Error::NoRoom { setting, waited: patience })))
         });
-        order.room_queue.retain(|waiter| waiter.0 != token);
+        order.room_queue.retain(|waiter| waiter.token != token);
         order.wake_room_queue();
         outcome.map(|()| Turn { engine: self, order })
     }

@@ -23,7 +23,7 @@ use crate::{
     format::{JournalPosition, checkpoint::JournalMark},
     sys::{
         Alarm, Host,
-        sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering},
+        sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering, lock_crowded},
     },
     ticket::{Reached, Ticket},
 };
@@ -64,12 +64,18 @@ pub(crate) struct Order<S> {
     pub state: S,
     pub writer: Writer,
     /// Callers who wait for room, in the order that they will get it.
-    pub room_queue: VecDeque<(u64, Waker)>,
+    pub room_queue: VecDeque<RoomWaiter>,
     commits: Commits,
     failure: Option<Error>,
     /// Why it takes no entries: it is closed, or read-only.
     refusal: Option<Error>,
     pub is_reported: bool,
+}
+
+pub(crate) struct RoomWaiter {
+    pub token: u64,
+    pub bytes: usize,
+    pub waker: Waker,
 }
 
 pub(crate) type OrderGuard<'a, S> = MutexGuard<'a, Order<S>>;
@@ -87,7 +93,7 @@ impl<S> Order<S> {
     }
 
     pub fn wake_room_queue(&self) {
-        self.room_queue.iter().take(1).for_each(|(_, waker)| waker.wake_by_ref());
+        self.room_queue.iter().take(1).for_each(|first| first.waker.wake_by_ref());
     }
 }
 
@@ -128,7 +134,7 @@ impl<S: Ordered> Journal<S> {
 
     #[inline]
     pub fn lock(&self) -> OrderGuard<'_, S> {
-        self.order.lock()
+        lock_crowded(&self.order)
     }
 
     #[inline]
@@ -217,7 +223,7 @@ impl<S: Ordered> Journal<S> {
 
     fn end(&self, mut order: OrderGuard<S>, mut wakers: Vec<Waker>) {
         self.has_ended.store(true, Ordering::SeqCst);
-        wakers.extend(order.room_queue.iter().map(|(_, waker)| waker.clone()));
+        wakers.extend(order.room_queue.iter().map(|waiter| waiter.waker.clone()));
         order.state.take_all_wakers(&mut wakers);
         drop(order);
         wakers.into_iter().for_each(Waker::wake);
