@@ -88,6 +88,7 @@ pub struct Config {
     pub(crate) max_wait: Duration,
     pub(crate) journal_bytes: usize,
     pub(crate) index_cache_bytes: usize,
+    pub(crate) mapped_reads: bool,
     pub(crate) key_index_bytes: usize,
     pub(crate) compaction_bytes: usize,
     pub(crate) max_bytes: Option<(u64, WhenFull)>,
@@ -117,6 +118,7 @@ impl Default for Config {
             max_wait: Duration::from_secs(5),
             journal_bytes: 128 << 20,
             index_cache_bytes: 32 << 20,
+            mapped_reads: false,
             key_index_bytes: 32 << 20,
             compaction_bytes: 64 << 20,
             max_bytes: None,
@@ -165,9 +167,15 @@ setters! {
     journal_bytes: usize,
     /// The memory for the indexes of segments being read, which take about 1% of their size. Default: 32 MiB.
     index_cache_bytes: usize,
+    /// Whether lookups by offset and by key read files through memory maps, on Linux, which makes them several times
+    /// faster. Checksums are still verified, and there is at most one map for each open file. Default: `false`.
+    ///
+    /// Choosing this accepts that a failing device, or a file that another program cuts short, raises `SIGBUS` rather
+    /// than an error, and that the pages read count towards the process's resident memory.
+    mapped_reads: bool,
     /// The memory for the [key indexes](crate::TopicConfig::key_index) of all topics. Default: 32 MiB.
     key_index_bytes: usize,
-    /// The most memory that compaction takes for keys, at 40 bytes each. More keys take more passes. Default: 64 MiB.
+    /// The most memory that compaction takes for keys, at 30 bytes each. More keys take more passes. Default: 64 MiB.
     compaction_bytes: usize,
     /// The limit on a record's key, value and headers together. Default: 16 MiB; at most 512 MiB.
     max_record_bytes: usize,

@@ -33,14 +33,16 @@ impl Topic {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn latest(&self, key: impl AsRef<[u8]>) -> Result<Option<OwnedRecord>> {
-        let (engine, key, mut fetched) = (self.engine(), key.as_ref(), Fetched::default());
+        let (engine, key) = (self.engine(), key.as_ref());
         loop {
             let stays = engine.stays(&self.shared, key)?;
             let reshapes = || stays.iter().map(|stay| stay.partition.reshapes()).sum::<u64>();
             let before = reshapes();
-            let mut search = |Stay { partition, offsets }: &Stay| {
-                let record = partition.last_with_key(&engine.store, key, offsets.clone(), &mut fetched)?;
-                Ok(record.map(|record| OwnedRecord::copy_of(partition, fetched.bytes(), &record)))
+            let search = |Stay { partition, offsets }: &Stay| {
+                Fetched::lend(|fetched| {
+                    let record = partition.last_with_key(&engine.store, key, offsets.clone(), fetched)?;
+                    Ok(record.map(|record| OwnedRecord::copy_of(partition, fetched.bytes(), &record)))
+                })
             };
             let found = stays.iter().rev().find_map(|stay| search(stay).transpose()).transpose();
             // Otherwise compaction may have removed the record for a later one, which the search began too early to see.
@@ -54,7 +56,7 @@ impl Topic {
     /// [`latest`](Self::latest) does.
     pub fn history(&self, key: impl AsRef<[u8]>) -> Result<History> {
         let (key, stays) = (key.as_ref().to_vec(), self.engine().stays(&self.shared, key.as_ref())?.into());
-        Ok(History { topic: self.clone(), key, stays, offsets: VecDeque::new(), fetched: Fetched::default() })
+        Ok(History { topic: self.clone(), key, stays, offsets: VecDeque::new() })
     }
 }
 
@@ -65,7 +67,6 @@ pub struct History {
     /// What is left to search, and what was found in the first of those but not read yet.
     stays: VecDeque<Stay>,
     offsets: VecDeque<u64>,
-    fetched: Fetched,
 }
 
 impl History {
@@ -74,15 +75,18 @@ impl History {
         while let Some(Stay { partition, offsets }) = self.stays.front_mut() {
             engine.check_open()?;
             if self.offsets.is_empty() {
-                self.offsets = partition.offsets_with_key(&engine.store, key, offsets.clone(), PAGE)?.into();
+                self.offsets = partition.take_offsets_with_key(&engine.store, key, offsets, PAGE)?.into();
             }
             let Some(offset) = self.offsets.pop_front() else {
                 self.stays.pop_front();
                 continue;
             };
-            offsets.start = offset + 1;
-            if let Some(record) = partition.read_if_keyed(&engine.store, key, offset, &mut self.fetched)? {
-                return Ok(Some(OwnedRecord::copy_of(partition, self.fetched.bytes(), &record)));
+            let found = Fetched::lend(|fetched| {
+                let record = partition.read_if_keyed(&engine.store, key, offset, fetched);
+                record.map(|record| record.map(|record| OwnedRecord::copy_of(partition, fetched.bytes(), &record)))
+            })?;
+            if found.is_some() {
+                return Ok(found);
             }
         }
         Ok(None)

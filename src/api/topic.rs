@@ -239,16 +239,16 @@ impl Topic {
     pub fn get(&self, partition: u32, offset: u64) -> Result<Option<OwnedRecord>> {
         let engine = self.engine();
         engine.check_open()?;
-        let (partition, mut fetched) = (self.shared.partition(partition)?, Fetched::default());
+        let partition = self.shared.partition(partition)?;
         let want =
             Want { offsets: offset..offset.saturating_add(1), isolation: Isolation::ReadCommitted, max_bytes: 0 };
-        match partition.fetch(&engine.store, &want, &mut fetched) {
+        Fetched::lend(|fetched| match partition.fetch(&engine.store, &want, fetched) {
             Ok(_) => {
                 Ok(fetched.records.first().map(|record| OwnedRecord::copy_of(&partition, fetched.bytes(), record)))
             }
             Err(Error::OffsetOutOfRange { end, .. }) if offset > end => Ok(None),
             Err(error) => Err(error),
-        }
+        })
     }
 
     /// Where a partition starts and ends. It does not block.

@@ -6,7 +6,10 @@ use crate::{
     error::contain_panic,
     format::{PartitionId, settings::TopicSettings},
     partition::{Need, Overseer, Partition, SegmentWriter},
-    sys::{Moment, sync::Mutex},
+    sys::{
+        Moment,
+        sync::{AtomicUsize, Mutex, Ordering::Relaxed},
+    },
 };
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -33,6 +36,8 @@ pub struct MaintenanceFailure {
 pub(super) struct Maintenance {
     /// Held for the whole of a round of compaction.
     pub compacting: Mutex<()>,
+    /// The calls of `maintain` that wait for it. The background gives way to them, since they would do its work again.
+    waiting: AtomicUsize,
     pub dropping: Mutex<()>,
     rest_until: Mutex<BTreeMap<Job, Moment>>,
     failures: Mutex<BTreeMap<PartitionId, (MaintenanceFailure, Moment)>>,
@@ -95,7 +100,10 @@ impl Engine {
 
     /// Gives the first failure, after going through every partition.
     fn compact_all(&self, effort: Effort) -> Result<()> {
+        let waiting = usize::from(effort == Effort::All);
+        self.maintenance.waiting.fetch_add(waiting, Relaxed);
         let _alone = self.maintenance.compacting.lock();
+        self.maintenance.waiting.fetch_sub(waiting, Relaxed);
         let mut partitions = self.partitions_where(|settings| settings.compact() || settings.key_index())?;
         partitions.retain(|(_, partition)| {
             let retry_at = self.maintenance.failures.lock().get(&partition.id).map(|&(_, retry_at)| retry_at);
@@ -108,8 +116,14 @@ impl Engine {
 
         let mut outcome = Ok(());
         for ((settings, partition), until) in partitions.iter().zip(limits) {
-            self.check_open()?;
-            outcome = outcome.and(self.record(partition, contain_panic(|| self.tend(settings, partition, until))));
+            let oversight = Oversight { engine: self, partition, effort };
+            let tended = oversight.go_on().and_then(|()| contain_panic(|| self.tend(settings, &oversight, until)));
+            if let Err(Error::Interrupted | Error::Closed) = tended {
+                // In case the one who takes over fails.
+                self.alarm(Job::Compact).ring();
+                return tended;
+            }
+            outcome = outcome.and(self.record(partition, tended));
         }
         if self.store.writer().unsettled().0 > 0 {
             self.checkpoint()?;
@@ -154,14 +168,14 @@ impl Engine {
         self.journal.sync_all()
     }
 
-    fn tend(&self, settings: &TopicSettings, partition: &Arc<Partition>, until: Option<u64>) -> Result<()> {
-        let (store, oversight) = (&self.store, Oversight { engine: self, partition });
+    fn tend(&self, settings: &TopicSettings, oversight: &Oversight, until: Option<u64>) -> Result<()> {
+        let (store, partition) = (&self.store, oversight.partition);
         let has_work = |need: Need| need.has_work || need.can_merge;
         let mut has_compacted = false;
         while let Some(until) = until
             && has_work(partition.need(store, until)?)
         {
-            partition.compact(store, until, self.config.compaction_bytes, &oversight)?;
+            partition.compact(store, until, self.config.compaction_bytes, oversight)?;
             has_compacted = true;
         }
         let need = partition.need(store, u64::MAX)?;
@@ -186,7 +200,6 @@ impl Engine {
         match outcome {
             Ok(()) | Err(Error::TopicDeleted { .. }) => Ok(()),
             Err(_) if partition.is_deleted() => Ok(()),
-            Err(Error::Closed) => Err(Error::Closed),
             Err(error) => {
                 let failure = MaintenanceFailure {
                     topic: partition.topic.to_string(),
@@ -206,12 +219,14 @@ impl Engine {
 
 struct Oversight<'a> {
     engine: &'a Engine,
-    partition: &'a Partition,
+    partition: &'a Arc<Partition>,
+    effort: Effort,
 }
 
 impl Overseer for Oversight<'_> {
     fn go_on(&self) -> Result<()> {
-        self.engine.check_open()
+        let gives_way = self.effort == Effort::AsNeeded && self.engine.maintenance.waiting.load(Relaxed) > 0;
+        if gives_way { Err(Error::Interrupted) } else { self.engine.check_open() }
     }
 
     fn needs_tombstone(&self, key: &[u8]) -> Result<bool> {
@@ -219,8 +234,8 @@ impl Overseer for Oversight<'_> {
     }
 
     fn swap(&self, swap: &mut dyn FnMut(&mut SegmentWriter) -> Result<()>) -> Result<()> {
-        let (_, old_bytes) = self.engine.with_segment_writer(|writer| swap(writer).map(|()| writer.unsettled()))?;
-        if old_bytes >= self.engine.config.max_segment_bytes().min(256 << 20) {
+        let (_, added_bytes) = self.engine.with_segment_writer(|writer| swap(writer).map(|()| writer.unsettled()))?;
+        if added_bytes >= self.engine.config.max_segment_bytes().min(256 << 20) {
             self.engine.checkpoint()
         } else {
             Ok(())

@@ -89,7 +89,8 @@ impl Engine {
             // Other threads move all of these, so each is read once.
             let (wanted, cap) = (self.disk_bytes_claimed() + needed, self.cap_on_partitions());
             let is_over_cap = wanted > cap;
-            if wanted <= self.look_at_disk(cap) {
+            let fits = || wanted <= self.look_at_disk(cap);
+            if fits() || self.store.finish_reclaiming() && fits() {
                 return self.clear_full_disk(patience);
             } else if patience == Patience::Refuse && is_over_cap && (drops || has_tails) {
                 self.alarm(Job::Checkpoint).ring();

@@ -8,8 +8,9 @@ use super::{
     batch::{self, Batch, Kind},
     checksum,
     codec::Compression,
-    ensure,
+    ensure, piece_checksum,
     record::Base,
+    search::partition_point_near,
     wire::{Cursor, Put},
 };
 use std::ops::Range;
@@ -148,14 +149,10 @@ impl Block {
     pub fn span_of(&self, start: Extent, offset: u64) -> Option<SpanPlace> {
         let Detail { base_timestamp, producer, spans } = self.detail.as_ref()?;
         let delta = offset - start.offset;
-        // Records of a batch tend to be of one size. Starting from that guess spares a search its cache misses.
-        let mut found = (delta.checked_mul(spans.len() as u64)? / (self.end.offset - start.offset)) as usize;
-        while u64::from(spans.get(found)?.start.offset_delta) > delta {
-            found = found.checked_sub(1)?;
-        }
-        while spans.get(found + 1).is_some_and(|next| u64::from(next.start.offset_delta) <= delta) {
-            found += 1;
-        }
+        // Records of a batch tend to be of one size.
+        let guess = (delta.checked_mul(spans.len() as u64)? / (self.end.offset - start.offset)) as usize;
+        let found =
+            partition_point_near(spans, guess, |span| u64::from(span.start.offset_delta) <= delta).checked_sub(1)?;
         let position = |mark: Mark| start.position + batch::HEADER_BYTES as u64 + u64::from(mark.at);
         let (end_position, end_offset) = match spans.get(found + 1) {
             Some(next) => (position(next.start), start.offset + u64::from(next.start.offset_delta)),
@@ -217,8 +214,10 @@ impl Piece {
         let detail = has_spans.then(|| {
             let starts = [Mark::default()].into_iter().chain(marks.iter().copied());
             let ends = marks.iter().map(|mark| usize::from(mark.at)).chain([batch.records.len()]);
-            let span =
-                |(start, end): (Mark, _)| Span { start, checksum: checksum(&batch.records[start.at.into()..end]) };
+            let span = |(start, end): (Mark, _)| Span {
+                start,
+                checksum: piece_checksum(&batch.records[start.at.into()..end]),
+            };
             Detail { base_timestamp: summary.base.timestamp, producer, spans: starts.zip(ends).map(span).collect() }
         });
         self.blocks.push(Block { end, max_timestamp, decompressed_bytes, detail });

@@ -1,15 +1,14 @@
 //! A run of a key index: entries sorted by key hash and offset, in checksummed pages, and then a footer.
 
 use super::{
-    DecodeError, Decoded, checksum, ensure,
+    DecodeError, Decoded, checksum, ensure, piece_checksum,
     wire::{Cursor, Put},
 };
 
-pub(crate) const PAGE_ENTRIES: usize = 32;
+pub(crate) const PAGE_ENTRIES: usize = 64;
 pub(crate) const PAGE_BYTES: usize = PAGE_ENTRIES * ENTRY_BYTES + 4;
 /// A run of any size has at most this many fences, which bounds its footer and its memory.
-pub(crate) const MAX_FENCES: u64 = 8192;
-pub(crate) const MAX_FOOTER_BYTES: u64 = (MAX_FENCES + 4) * ENTRY_BYTES as u64;
+pub(crate) const MAX_FENCES: u64 = 65_536;
 const ENTRY_BYTES: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +31,39 @@ impl KeyEntry {
     }
 }
 
-pub(crate) type Page = [KeyEntry; PAGE_ENTRIES];
+impl From<&[u8; ENTRY_BYTES]> for KeyEntry {
+    #[inline]
+    fn from(stored: &[u8; ENTRY_BYTES]) -> Self {
+        Self::decode(&mut Cursor::new(stored)).unwrap_or_default()
+    }
+}
+
+/// Entries as they are stored, and then their checksum.
+pub(crate) struct Page(pub [u8; PAGE_BYTES]);
+
+impl Page {
+    pub const BLANK: Self = Self([0; PAGE_BYTES]);
+
+    #[inline]
+    fn stored(&self) -> &[[u8; ENTRY_BYTES]] {
+        self.0.as_chunks().0
+    }
+
+    #[inline]
+    pub fn entry(&self, place: usize) -> KeyEntry {
+        KeyEntry::from(&self.stored()[place])
+    }
+
+    #[inline]
+    pub fn entries_from(&self, place: usize) -> impl Iterator<Item = KeyEntry> {
+        self.stored()[place..].iter().map(KeyEntry::from)
+    }
+
+    #[inline]
+    pub fn count_below(&self, target: KeyEntry) -> usize {
+        self.stored().partition_point(|stored| KeyEntry::from(stored) < target)
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Footer {
@@ -57,17 +88,18 @@ impl Footer {
         self.pages += 1;
     }
 
-    pub fn page(&self, number: u64, bytes: &[u8; PAGE_BYTES]) -> Decoded<Page> {
-        let (entries, sum) = bytes.split_at(PAGE_BYTES - 4);
-        if self.page_checksum(number, entries).to_be_bytes() != sum {
-            return Err(DecodeError::BadChecksum);
-        }
-        let mut cursor = Cursor::new(entries);
-        Ok(std::array::from_fn(|_| KeyEntry::decode(&mut cursor).unwrap_or_default()))
+    pub fn check_page(&self, number: u64, page: &Page) -> Decoded<()> {
+        let (entries, sum) = page.0.split_at(PAGE_BYTES - 4);
+        if self.page_checksum(number, entries).to_be_bytes() == sum { Ok(()) } else { Err(DecodeError::BadChecksum) }
+    }
+
+    /// The most that the footer takes of a file of this length.
+    pub fn max_bytes(file_bytes: u64) -> u64 {
+        ((file_bytes / PAGE_BYTES as u64).min(MAX_FENCES) + 4) * ENTRY_BYTES as u64
     }
 
     fn page_checksum(&self, number: u64, entries: &[u8]) -> u32 {
-        checksum(entries) ^ self.salt ^ number as u32
+        piece_checksum(entries) ^ self.salt ^ number as u32
     }
 
     /// `owner` says which partition and offsets the run is for.

@@ -18,6 +18,7 @@ pub(crate) mod metrics;
 pub(crate) mod murmur2;
 pub(crate) mod prepared;
 pub(crate) mod record;
+pub(crate) mod search;
 pub(crate) mod settings;
 pub(crate) mod status;
 pub(crate) mod wire;
@@ -64,6 +65,12 @@ impl DecodeError {
 #[inline]
 pub(crate) fn checksum(bytes: &[u8]) -> u32 {
     crc_fast::crc32_iscsi(bytes)
+}
+
+/// The low 32 bits of XXH3. It checks the small pieces that a lookup reads, where a CRC's fixed cost would show.
+#[inline]
+pub(crate) fn piece_checksum(bytes: &[u8]) -> u32 {
+    twox_hash::XxHash3_64::oneshot(bytes) as u32
 }
 
 #[inline]

@@ -119,6 +119,15 @@ impl Located {
         Headers { left: cursor.zigzag().unwrap_or(0) as usize, cursor }
     }
 
+    /// What [`put_body`] wrote.
+    #[inline]
+    pub fn body<'a>(&self, buffer: &'a [u8]) -> &'a [u8] {
+        let record = &buffer[self.start as usize..self.end as usize];
+        let past_varint = |at| varint_at(record, at).map_or(record.len(), |(_, end)| end);
+        // The length, a byte of attributes, and two deltas.
+        &record[past_varint(past_varint(past_varint(0) + 1))..]
+    }
+
     /// The bytes that the record takes, with its framing.
     #[inline]
     pub fn len(&self) -> usize {
@@ -185,6 +194,8 @@ pub(crate) fn locate(
     let delta_mask = if base.timestamp_is_shared { 0 } else { -1 };
     let (mut start, mut next_offset) = (place.start, base.offset);
     while start < buffer.len() {
+        // Each record's place depends on the one before, so a wait for the cache would hold everything up.
+        crate::sys::prefetch_after(buffer.as_ptr().wrapping_add(start), 0);
         let (end, at) = field(buffer, start).map(|record| (record.end, record.start())).ok_or(BAD)?;
         let record = buffer.get(..end as usize).ok_or(BAD)?;
         let (timestamp_delta, at) = varint_at(record, at + 1).ok_or(BAD)?; // Past the attributes, which are unused.

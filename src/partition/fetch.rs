@@ -10,7 +10,7 @@ use crate::{
         record::{self, Base, Located},
     },
 };
-use std::ops::Range;
+use std::{cell::Cell, ops::Range};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Want {
@@ -32,6 +32,19 @@ pub(crate) struct Fetched {
 }
 
 impl Fetched {
+    /// Lends `read` the calling thread's buffer, which spares a lookup of one record its allocations.
+    #[inline]
+    pub fn lend<T>(read: impl FnOnce(&mut Self) -> T) -> T {
+        const KEEP_BYTES: usize = 16 << 10;
+        thread_local!(static SPARE: Cell<Option<Box<Fetched>>> = const { Cell::new(None) });
+        let mut fetched = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let answer = read(&mut fetched);
+        if fetched.bytes.len() <= KEEP_BYTES {
+            let _ = SPARE.try_with(|spare| spare.set(Some(fetched)));
+        }
+        answer
+    }
+
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.bytes

@@ -9,6 +9,7 @@ use crate::{
         checkpoint::Segment,
         index::{AbortedRange, Block, Extent, Mark, Marks, Piece, Span},
         record,
+        search::partition_point_near,
         wire::Cursor,
     },
     sys::Mode,
@@ -57,15 +58,9 @@ impl SegmentIndex {
     #[inline]
     pub fn block_of(&self, offset: u64) -> usize {
         let (blocks, first, end) = (&self.whole.blocks, self.whole.start.offset, self.whole.end().offset);
-        let is_before = |block: &Block| block.end.offset <= offset;
-        // Blocks tend to hold as many records each, and a good guess spares the search its cache misses.
-        let guess = (offset.saturating_sub(first) as f64 / (end - first) as f64 * blocks.len() as f64) as usize;
-        match blocks.get(guess.saturating_sub(8)..guess.saturating_add(8)) {
-            Some(near @ [low, .., high]) if is_before(low) && !is_before(high) => {
-                guess.saturating_sub(8) + near.partition_point(is_before)
-            }
-            _ => blocks.partition_point(is_before),
-        }
+        // Blocks tend to hold as many records each.
+        let guess = offset.saturating_sub(first).saturating_mul(blocks.len() as u64) / (end - first).max(1);
+        partition_point_near(blocks, guess as usize, |block| block.end.offset <= offset)
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -16,8 +16,10 @@ mod inventory;
 #[cfg(test)]
 mod kafka_transactions;
 mod keys;
+mod pacing;
 mod paths;
 mod preallocation;
+mod reclaim;
 mod removal;
 mod retention;
 mod scanner;

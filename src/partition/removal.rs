@@ -6,7 +6,11 @@ use super::{
     paths::SegmentKey,
     tail,
 };
-use crate::{Result, format::TopicId, sys::sync::Ordering};
+use crate::{
+    Result,
+    format::{TopicId, checkpoint::Segment},
+    sys::sync::Ordering,
+};
 use std::{io::ErrorKind::DirectoryNotEmpty, sync::Arc};
 
 impl SegmentWriter {
@@ -24,14 +28,16 @@ impl SegmentWriter {
         self.unsynced.add_directory(store.paths.partition(partition.id));
         store.footprint.subtract(removed.iter().map(footprint::of_segment).sum());
         let outcome =
-            removed.iter().map(|segment| self.remove_files(store, partition.key(segment))).fold(Ok(()), Result::and);
+            removed.iter().map(|segment| self.remove_files(store, partition, segment)).fold(Ok(()), Result::and);
         self.has_strays |= outcome.is_err();
         outcome
     }
 
-    pub(super) fn remove_files(&mut self, store: &Store, key: SegmentKey) -> Result<()> {
+    pub(super) fn remove_files(&mut self, store: &Store, partition: &Partition, segment: &Segment) -> Result<()> {
+        let key = partition.key(segment);
         self.remove_side_files(store, key)?;
-        store.disk.remove_file(&store.paths.segment(key))
+        let path = store.paths.segment(key);
+        store.reclaim(&path, segment.end.position, || store.disk.remove_file(&path))
     }
 
     /// Removes the files that only this version of a segment has.

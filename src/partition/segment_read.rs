@@ -12,9 +12,9 @@ use crate::{
         DecodeError, Decoded,
         batch::{Batch, HEADER_BYTES, Kind},
         checkpoint::Segment,
-        checksum,
         codec::Compression,
         index::{Extent, SpanPlace},
+        piece_checksum,
     },
     sys::{File, ignore_missing},
 };
@@ -91,7 +91,7 @@ fn read_span(file: &File, span: &SpanPlace, step: &Step, out: &mut Fetched) -> O
     }
     let len = (span.positions.end - span.positions.start) as usize;
     let (start, room) = out.extend(len);
-    file.read_at(room, span.positions.start).ok().filter(|()| checksum(room) == span.checksum)?;
+    file.read_at(room, span.positions.start).ok().filter(|()| piece_checksum(room) == span.checksum)?;
     let before = out.records.len();
     out.locate(start..start + len, span.base, step.offsets.clone()).map_err(|_| out.records.truncate(before)).ok()
 }

@@ -6,11 +6,13 @@ use super::{
     footprint::Footprint,
     index_cache::IndexCache,
     keys::KeyIndexes,
+    pacing::Pacing,
     paths::{self, FileKey, Paths, SegmentKey},
+    reclaim::Reclaimer,
     tail::Tail,
 };
 use crate::{
-    Config, Result,
+    Config, Durability, Result,
     format::{PartitionId, TopicId, checkpoint::Segment, settings::TopicSettings},
     sys::{
         Alarm, Disk, File, Host, Mode, Moment, System, Volume, ignore_missing,
@@ -39,6 +41,9 @@ pub(crate) struct Store {
     pub compaction_alarm: Alarm,
     pub max_decoded_bytes: usize,
     max_segment_bytes: u64,
+    mapped_reads: bool,
+    pub(super) pacing: Pacing,
+    pub(super) reclaimer: Reclaimer,
     pub(super) host: Arc<dyn Host>,
     pub(super) disk: Disk,
     pub paths: Paths,
@@ -71,6 +76,9 @@ impl Store {
             compaction_alarm: Alarm::default(),
             max_decoded_bytes: config.max_decoded_bytes(),
             max_segment_bytes: config.max_segment_bytes(),
+            mapped_reads: config.mapped_reads,
+            pacing: Pacing::new(host.has_threads() && config.durability == Durability::Synced),
+            reclaimer: Reclaimer::new(host.has_threads() && config.max_bytes.is_none()),
             key_indexes: KeyIndexes::new(config.key_index_bytes),
             host,
             disk,
@@ -170,7 +178,8 @@ impl Store {
             }
             _ => None,
         };
-        let file = Arc::new(staged.map_or_else(|| self.disk.open(self.paths.file(key), Mode::Read), Ok)?);
+        let file = staged.map_or_else(|| self.disk.open(self.paths.file(key), Mode::Read), Ok)?;
+        let file = Arc::new(if self.mapped_reads { file.with_mapped_reads() } else { file });
         let evicted = self.for_reading.lock().as_mut().and_then(|files| files.push(key, file.clone()));
         drop(evicted);
         Ok(file)
@@ -196,6 +205,7 @@ impl Store {
     pub fn close(&self) {
         *self.for_reading.lock() = None;
         self.writer.lock().close();
+        self.finish_reclaiming();
         self.indexes.clear();
         self.buffers.empty_pool();
     }

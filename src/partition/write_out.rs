@@ -242,15 +242,15 @@ impl SegmentWriter {
         let file = self.unsynced.file(key).expect("the segment's file was opened for this write");
         let (written, is_large) =
             (piece.start.position..segment.end.position, self.staging.len() >= LARGE_WRITE_BYTES / 4);
-        if is_large {
+        let outcome = if is_large {
             self.preallocation.prepare(key, file, written.clone(), limits.bytes);
-        }
-        if let Err(error) = file.write_at(&self.staging, piece.start.position) {
-            self.broken = file.set_len(piece.start.position).err();
+            store.write_large(file, &self.staging, written.start)
+        } else {
+            file.write_at(&self.staging, written.start)
+        };
+        if let Err(error) = outcome {
+            self.broken = file.set_len(written.start).err();
             return Err(error);
-        }
-        if is_large {
-            file.start_writeback(written);
         }
         let index = piece.encode();
         segment.index_bytes += index.len() as u64;

@@ -76,9 +76,8 @@ impl AlignedBuffer {
         // Zeroed memory is not touched until it is used, so the padding costs nothing.
         let mut bytes = vec![0_u8; len + alignment];
         let padding = bytes.as_ptr().addr().wrapping_neg() % alignment;
-        #[cfg(target_os = "linux")]
         if is_huge {
-            super::linux::ask_for_huge_pages(&mut bytes[padding..padding + len]);
+            super::ask_for_huge_pages(&mut bytes[padding..padding + len]);
         }
         bytes.truncate(padding);
         bytes.extend_from_slice(self);

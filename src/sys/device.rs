@@ -74,6 +74,17 @@ pub(crate) trait DeviceFile: Send + Sync {
     fn map(&self, _len: u64) -> Option<Box<dyn FileMap>> {
         None
     }
+
+    /// Maps the file as long as it is now, for reads at random.
+    fn view(&self) -> Option<Box<dyn FileView>> {
+        None
+    }
+}
+
+/// Reads a file without a system call.
+pub(crate) trait FileView: Send + Sync {
+    /// Fills `buffer`, or gives `false` if the view does not reach that far.
+    fn read(&self, buffer: &mut [u8], position: u64) -> bool;
 }
 
 pub(crate) trait FileMap: Send {

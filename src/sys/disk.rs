@@ -1,6 +1,9 @@
 //! Files as the engine uses them: every error names its path and what was being done.
 
-use super::device::{Device, DeviceFile, DeviceVolume, DirectoryLock, FileMap, Mode};
+use super::{
+    device::{Device, DeviceFile, DeviceVolume, DirectoryLock, FileMap, Mode},
+    view::LazyView,
+};
 use crate::{Error, Result};
 use std::{
     io::{self, ErrorKind},
@@ -23,7 +26,7 @@ impl Disk {
     }
 
     pub fn open(&self, path: PathBuf, mode: Mode) -> Result<File> {
-        Ok(File { file: self.0.open(&path, mode).map_err(failed("open", &path))?, path })
+        Ok(File { file: self.0.open(&path, mode).map_err(failed("open", &path))?, path, view: None })
     }
 
     /// Makes a directory and those above it. Gives the directories that gained an entry, which are not yet synced.
@@ -117,6 +120,7 @@ impl Volume {
 pub(crate) struct File {
     file: Box<dyn DeviceFile>,
     path: PathBuf,
+    view: Option<Box<LazyView>>,
 }
 
 impl File {
@@ -124,7 +128,17 @@ impl File {
         &self.path
     }
 
+    /// The same file, whose small reads go through a memory map where that pays. It must never be cut below a place
+    /// that is read.
+    pub fn with_mapped_reads(self) -> Self {
+        Self { view: Some(Box::default()), ..self }
+    }
+
+    #[inline]
     pub fn read_at(&self, buffer: &mut [u8], position: u64) -> Result<()> {
+        if self.view.as_ref().is_some_and(|view| view.read(&*self.file, buffer, position)) {
+            return Ok(());
+        }
         self.file.read_exact_at(buffer, position).map_err(failed("read", &self.path))
     }
 

@@ -6,7 +6,7 @@ use std::{
     ops::{Add, Sub},
     sync::Arc,
     task::{Wake, Waker},
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 #[cfg(not(skidway_shuttle))]
@@ -67,7 +67,10 @@ impl OsHost {
 impl Host for OsHost {
     // The coarse clock is cheaper, but lags: a record would be stamped earlier than a time its writer read before.
     fn wall_ms(&self) -> i64 {
-        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+        #[cfg(target_os = "linux")]
+        return super::linux::wall_ms();
+        #[cfg(not(target_os = "linux"))]
+        std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
     }
 
     fn now(&self) -> Moment {

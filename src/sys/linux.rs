@@ -2,7 +2,7 @@
 
 use super::{
     AlignedBuffer, BLOCK_BYTES,
-    device::{DeviceVolume, FileMap, Pager},
+    device::{DeviceVolume, FileMap, FileView, Pager},
 };
 use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use rustix::{fs::FallocateFlags, io::Errno};
@@ -26,6 +26,13 @@ const BTRFS: u32 = 0x9123_683E;
 
 fn is_on(file: &File, kinds: &[u32]) -> bool {
     rustix::fs::fstatfs(file).is_ok_and(|stat| kinds.contains(&(stat.f_type as u32)))
+}
+
+/// Each append reads the clock, and the standard library's way takes half as long again.
+#[inline]
+pub(super) fn wall_ms() -> i64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
+    now.tv_sec * 1000 + i64::from(now.tv_nsec as u32 / 1_000_000)
 }
 
 pub(super) fn open_direct(mut options: OpenOptions, path: &Path) -> io::Result<File> {
@@ -66,9 +73,11 @@ pub(super) fn start_writeback(file: &File, range: Range<u64>) {
     unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
-pub(super) fn ask_for_huge_pages(memory: &mut [u8]) {
+pub(super) fn ask_for_huge_pages<T>(memory: &mut [T]) {
+    let skipped = (memory.as_ptr().addr().wrapping_neg() % BLOCK_BYTES).min(size_of_val(memory));
+    let (start, len) = (memory.as_mut_ptr().wrapping_byte_add(skipped), size_of_val(memory) - skipped);
     // SAFETY: the memory is the caller's, and this advice changes only how it is backed, never what it holds.
-    unsafe { libc::madvise(memory.as_mut_ptr().cast(), memory.len(), libc::MADV_HUGEPAGE) };
+    unsafe { libc::madvise(start.cast(), len - len % BLOCK_BYTES, libc::MADV_HUGEPAGE) };
 }
 
 pub(super) fn volume(path: &Path) -> Option<Box<dyn DeviceVolume>> {
@@ -96,6 +105,27 @@ pub(super) fn map(file: &File, len: u64) -> Option<Box<dyn FileMap>> {
         return None;
     }
     Some(Box::new(Map(MmapOptions::new().len(len.try_into().ok()?).map_raw(file).ok()?.into())))
+}
+
+pub(super) fn view(file: &File) -> Option<Box<dyn FileView>> {
+    let map = MmapOptions::new().map_raw_read_only(file).ok()?;
+    // Otherwise each miss of the page cache would read the pages around it too.
+    map.advise(Advice::Random).ok()?;
+    Some(Box::new(View(map)))
+}
+
+struct View(MmapRaw);
+
+impl FileView for View {
+    fn read(&self, buffer: &mut [u8], position: u64) -> bool {
+        let is_inside = position.saturating_add(buffer.len() as u64) <= self.0.len() as u64;
+        if is_inside {
+            // SAFETY: the range lies inside the map. No reference into the map is ever made, and callers check the
+            // copy, so others who change the file break no aliasing rule. If they shorten it, the copy raises SIGBUS.
+            unsafe { self.0.as_ptr().add(position as usize).copy_to_nonoverlapping(buffer.as_mut_ptr(), buffer.len()) };
+        }
+        is_inside
+    }
 }
 
 struct Map(Arc<MmapRaw>);

@@ -14,6 +14,7 @@ mod read_only;
 #[cfg(feature = "sim")]
 pub(crate) mod simulated;
 pub(crate) mod sync;
+mod view;
 
 pub(crate) use alarm::Alarm;
 pub(crate) use aligned::{AlignedBuffer, BLOCK_BYTES};
@@ -28,6 +29,12 @@ use std::sync::Arc;
 pub(crate) fn prefetch<T>(_address: *const T) {
     #[cfg(target_os = "linux")]
     linux::prefetch(_address.cast());
+}
+
+/// A hint that `_memory`, which has not been touched yet, is better kept on few large pages.
+pub(crate) fn ask_for_huge_pages<T>(_memory: &mut [T]) {
+    #[cfg(target_os = "linux")]
+    linux::ask_for_huge_pages(_memory);
 }
 
 /// Fetches into the cache what will be written a little after the `len` bytes at `written`. Otherwise the next lock

@@ -154,6 +154,11 @@ impl DeviceFile for fs::File {
     fn map(&self, len: u64) -> Option<Box<dyn FileMap>> {
         linux::map(self, len)
     }
+
+    #[cfg(target_os = "linux")]
+    fn view(&self) -> Option<Box<dyn super::device::FileView>> {
+        linux::view(self)
+    }
 }
 
 #[cfg(windows)]

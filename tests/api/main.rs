@@ -4,9 +4,11 @@ mod support;
 
 mod batches;
 mod budgets;
+mod crowds;
 mod damage;
 mod dedup;
 mod histories;
+mod lookups;
 mod opening;
 mod pending;
 #[cfg(target_os = "linux")]

@@ -20,7 +20,13 @@ pub(crate) use swap::Replacement;
 use super::{Fetched, Isolation, Partition, SegmentWriter, Store, Want};
 use crate::{
     Error, Result,
-    format::{checkpoint::Segment, codec::Compression, record::Located, settings::TopicSettings},
+    format::{
+        batch,
+        checkpoint::Segment,
+        codec::Compression,
+        record::{Located, MAX_PREFIX_BYTES},
+        settings::TopicSettings,
+    },
 };
 use key_map::KeyMap;
 use output::Output;
@@ -50,6 +56,8 @@ struct Pass<'a, O> {
     /// Tombstones below this offset have had their grace period.
     expired_until: u64,
     kept_new_tombstone: bool,
+    /// Of those that were mapped.
+    longest_record: usize,
 }
 
 impl Partition {
@@ -62,7 +70,7 @@ impl Partition {
         overseer: &impl Overseer,
     ) -> Result<()> {
         let Some(plan) = self.plan_pass(store, until)? else { return Ok(()) };
-        let latest = KeyMap::new(map_bytes, &*store.host);
+        let latest = KeyMap::new(map_bytes, plan.dirty.end - plan.dirty.start, &*store.host);
         let (settings, start, mapped, expired_until) =
             (&*plan.settings, plan.start, plan.dirty.clone(), plan.expired_until);
         let mut pass = Pass {
@@ -76,10 +84,11 @@ impl Partition {
             mapped,
             expired_until,
             kept_new_tombstone: false,
+            longest_record: 0,
         };
         let passed = pass.map_keys().and_then(|()| {
             pass.survivors = pass.latest.survivors();
-            let groups = plan.groups(store, pass.mapped.clone());
+            let groups = plan.groups(store, pass.mapped.clone(), |segment| pass.bytes_left(segment));
             groups.into_iter().try_for_each(|inputs| pass.rewrite(inputs))
         });
         match passed {
@@ -122,17 +131,29 @@ impl<O: Overseer> Pass<'_, O> {
 
     /// Fills the map, and ends `mapped` where it is full.
     fn map_keys(&mut self) -> Result<()> {
-        let (latest, mapped) = (&mut self.latest, &mut self.mapped);
+        let (latest, mapped, longest) = (&mut self.latest, &mut self.mapped, &mut self.longest_record);
         Self::read(
             (self.partition, self.store, self.overseer),
             mapped.clone(),
             |rest| rest,
             |records, bytes| {
+                *longest = records.iter().map(Located::len).fold(*longest, usize::max);
                 let left_out = latest.insert_all(records, bytes);
                 mapped.end = left_out.unwrap_or(mapped.end);
                 Ok(left_out.is_none())
             },
         )
+    }
+
+    /// The most that is left of a segment. Knowing that, the pass merges what it would otherwise leave to another.
+    fn bytes_left(&self, segment: &Segment) -> u64 {
+        let is_mapped = self.mapped.start <= segment.base_offset && segment.end.offset <= self.mapped.end;
+        if !is_mapped || self.latest.has_keyless {
+            return segment.end.position;
+        }
+        let count_below = |end| self.survivors.partition_point(|&offset| offset < end);
+        let survivors = (count_below(segment.end.offset) - count_below(segment.base_offset)) as u64;
+        segment.end.position.min(survivors * (self.longest_record + MAX_PREFIX_BYTES + batch::HEADER_BYTES) as u64)
     }
 
     /// Replaces consecutive segments by one.

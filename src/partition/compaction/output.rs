@@ -3,18 +3,15 @@
 use crate::{
     Result,
     format::{
-        batch::{self, Batch, Kind, Summary},
+        batch::{self, Batch, Summary},
         checkpoint::Segment,
         index::{Extent, Marks, Piece},
-        record::{self, Base, Located, MAX_PREFIX_BYTES},
+        record::{self, Located, MAX_PREFIX_BYTES},
         settings::TopicSettings,
     },
     partition::{Partition, Store, buffers::BATCH_BYTES, footprint, keys, paths::SegmentKey, store::LARGE_WRITE_BYTES},
     sys::{File, Mode},
 };
-
-/// What Kafka puts in a batch that has no records.
-const NO_TIMESTAMP: i64 = -1;
 
 /// Its files are removed when it is dropped, unless it was kept.
 pub(super) struct Output<'a> {
@@ -28,7 +25,6 @@ pub(super) struct Output<'a> {
     summary: Summary,
     records: Vec<u8>,
     marks: Marks,
-    body: Vec<u8>,
     staging: Vec<u8>,
     /// What has been added to the store's footprint.
     charged: u64,
@@ -51,9 +47,11 @@ impl<'a> Output<'a> {
         let key = partition.key(&segment);
         let file = store.disk.open(store.paths.staged(key), Mode::Create)?;
         file.set_len(0)?;
-        let (index, summary) =
-            (Piece::new(Extent::start_of(partition.id, key.base_offset)), empty_batch(key.base_offset));
-        let (records, marks, body, staging) = Default::default();
+        let (index, summary) = (
+            Piece::new(Extent::start_of(partition.id, key.base_offset)),
+            Summary::gap(key.base_offset..key.base_offset),
+        );
+        let (records, marks, staging) = Default::default();
         Ok(Self {
             store,
             settings,
@@ -64,7 +62,6 @@ impl<'a> Output<'a> {
             summary,
             records,
             marks,
-            body,
             staging,
             charged: 0,
             is_kept: false,
@@ -83,20 +80,15 @@ impl<'a> Output<'a> {
         }
         let offset_delta = record.offset - summary.base.offset;
         self.marks.note(offset_delta, self.records.len());
-        self.body.clear();
-        record::put_body(&mut self.body, record.key(bytes), record.value(bytes), record.headers(bytes));
-        record::put_record(
-            &mut self.records,
-            record.timestamp.wrapping_sub(summary.base.timestamp),
-            offset_delta as u32,
-            &self.body,
-        );
+        let timestamp_delta = record.timestamp.wrapping_sub(summary.base.timestamp);
+        record::put_record(&mut self.records, timestamp_delta, offset_delta as u32, record.body(bytes));
         (summary.count, summary.max_timestamp) = (summary.count + 1, summary.max_timestamp.max(record.timestamp));
         Ok(())
     }
 
     fn end_batch(&mut self, end_offset: u64) -> Result<()> {
-        let summary = Summary { end_offset, ..std::mem::replace(&mut self.summary, empty_batch(end_offset)) };
+        let summary =
+            Summary { end_offset, ..std::mem::replace(&mut self.summary, Summary::gap(end_offset..end_offset)) };
         let batch = Batch::encode(summary, &self.records, self.settings.compression(), &mut self.staging);
         self.index
             .push(&batch, self.records.len(), &std::mem::take(&mut self.marks).all)
@@ -111,8 +103,7 @@ impl<'a> Output<'a> {
         let written = self.index.end().position - self.staging.len() as u64..self.index.end().position;
         self.charge(written.end);
         self.file.preallocate(written.clone());
-        self.file.write_at(&self.staging, written.start)?;
-        self.file.start_writeback(written);
+        self.store.write_large(&self.file, &self.staging, written.start)?;
         self.staging.clear();
         Ok(())
     }
@@ -154,9 +145,4 @@ impl Drop for Output<'_> {
             let _ = self.store.disk.remove_file(&self.store.paths.index(self.key));
         }
     }
-}
-
-fn empty_batch(offset: u64) -> Summary {
-    let base = Base { offset, timestamp: NO_TIMESTAMP, timestamp_is_shared: false };
-    Summary { base, end_offset: offset, max_timestamp: NO_TIMESTAMP, count: 0, kind: Kind::Plain }
 }

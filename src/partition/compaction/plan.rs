@@ -70,7 +70,7 @@ impl Partition {
             has_work: is_dirty || plan.has_expired,
             // Waiting until half is new rewrites each surviving record only a few times.
             is_worth_it: is_dirty && (is_overdue || bytes(true) >= bytes(false)) || plan.has_expired,
-            can_merge: plan.groups(store, 0..0).iter().any(|group| group.len() > 1),
+            can_merge: plan.groups(store, 0..0, |segment| segment.end.position).iter().any(|group| group.len() > 1),
             next_ms: deadline.into_iter().chain(grace).min(),
         })
     }
@@ -138,15 +138,15 @@ impl Data {
 }
 
 impl Plan {
-    /// The runs of segments that each become one, for a pass that cleans `mapped`.
-    pub fn groups(&self, store: &Store, mapped: Range<u64>) -> Vec<&[Segment]> {
+    /// The runs of segments that each become one, for a pass that cleans `mapped` and leaves at most `bytes_left` of each.
+    pub fn groups(&self, store: &Store, mapped: Range<u64>, bytes_left: impl Fn(&Segment) -> u64) -> Vec<&[Segment]> {
         let reach = if mapped.is_empty() { self.dirty.start } else { mapped.end };
         let mut rest = &self.segments[..self.segments.partition_point(|segment| segment.base_offset < reach)];
         let mut groups = Vec::new();
         while let Some(first) = rest.first() {
             let mut bytes = 0;
             let fits = |segment: &&Segment| {
-                bytes += segment.end.position;
+                bytes += bytes_left(segment);
                 bytes <= store.segment_bytes(&self.settings)
                     // A batch, like a segment in Kafka, counts its offsets in 31 bits.
                     && segment.end.offset - first.base_offset <= i32::MAX as u64

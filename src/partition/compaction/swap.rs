@@ -47,9 +47,9 @@ impl SegmentWriter {
         Ok(())
     }
 
-    /// How many swaps there have been that are not settled, and the disk space that their old files take.
+    /// How many swaps there have been that are not settled, and the disk space that they have added.
     pub fn unsettled(&self) -> (usize, u64) {
-        (self.replacements.len(), self.replacements.iter().flat_map(|swap| &swap.old).map(footprint::of_segment).sum())
+        (self.replacements.len(), self.replacements.iter().map(|swap| footprint::of_segment(&swap.new)).sum())
     }
 
     /// Removes the old files of the first `count` swaps, which a checkpoint has adopted, and gives the new their names.
@@ -66,14 +66,15 @@ impl SegmentWriter {
         let key = partition.key(new);
         self.unsynced.add_directory(store.paths.partition(partition.id));
         self.remove_side_files(store, partition.key(&old[0]))?;
-        old[1..].iter().try_for_each(|segment| self.remove_files(store, partition.key(segment)))?;
-        let renamed =
-            crate::sys::ignore_missing(store.disk.rename(&store.paths.staged(key), &store.paths.segment(key)))?;
+        old[1..].iter().try_for_each(|segment| self.remove_files(store, partition, segment))?;
+        let path = store.paths.segment(key);
+        let rename = || crate::sys::ignore_missing(store.disk.rename(&store.paths.staged(key), &path));
+        let renamed = store.reclaim(&path, old[0].end.position, rename)?;
         // Retention has removed it, and an earlier swap of the same segment may have put its own file there since.
         if renamed.is_none()
             && partition.data.lock().segments.first().is_none_or(|first| first.base_offset > key.base_offset)
         {
-            store.disk.remove_file(&store.paths.segment(key))?;
+            store.disk.remove_file(&path)?;
         }
         // An error would name the file by the path that it was opened under.
         store.forget(key);

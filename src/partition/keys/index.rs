@@ -122,8 +122,7 @@ impl KeyIndex {
         let start = self.runs.get(kept).map_or(self.recent_offsets.start, |run| run.offsets.start).max(self.start);
         let mut entries: Box<dyn Iterator<Item = _>> = Box::new(self.recent.iter().copied().map(Ok));
         for run in self.runs[kept..].iter().rev() {
-            entries =
-                Box::new(Merge(entries.peekable(), run.entries_from(store, KeyEntry::default(), true).peekable()));
+            entries = Box::new(Merge(entries.peekable(), run.entries(store).peekable()));
         }
         let live = entries.filter(|entry| entry.as_ref().map_or(true, |entry| entry.offset >= start));
         let merged = Run::write(store, self.partition, start..self.end(), count, live)?;
@@ -149,16 +148,13 @@ impl KeyIndex {
 
     /// The lowest `count` of `offsets` whose key has this hash.
     pub fn first(&self, store: &Store, hash: u64, offsets: &Range<u64>, count: usize) -> Result<Vec<u64>> {
-        let wanted =
-            KeyEntry { hash, offset: offsets.start }..KeyEntry { hash, offset: offsets.end.max(offsets.start) };
-        let is_wanted = |entry: &Result<KeyEntry>| entry.as_ref().map_or(true, |entry| wanted.contains(entry));
-        let runs = self.runs.iter().filter(|run| overlap(&run.offsets, offsets));
-        let stored = runs.flat_map(|run| run.entries_from(store, wanted.start, false).take_while(is_wanted));
-        stored
-            .chain(self.recent.range(wanted.clone()).copied().map(Ok))
-            .take(count)
-            .map(|entry| Ok(entry?.offset))
-            .collect()
+        let wanted = KeyEntry { hash, offset: offsets.start }..KeyEntry { hash, offset: offsets.end };
+        let mut found = Vec::with_capacity(8);
+        for run in self.runs.iter().filter(|run| overlap(&run.offsets, offsets)) {
+            run.find(store, &wanted, count, &mut found)?;
+        }
+        found.extend(self.recent.range(wanted).take(count - found.len()).map(|entry| entry.offset));
+        Ok(found)
     }
 }
 

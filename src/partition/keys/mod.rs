@@ -99,17 +99,23 @@ impl Partition {
         Ok(None)
     }
 
-    /// The lowest `count` of `offsets` that may hold a committed record with this key.
-    pub fn offsets_with_key(
+    /// The lowest `count` of `offsets` that may hold a committed record with this key. It takes from `offsets` the part
+    /// that it searched.
+    pub fn take_offsets_with_key(
         self: &Arc<Self>,
         store: &Store,
         key: &[u8],
-        offsets: Range<u64>,
+        offsets: &mut Range<u64>,
         count: usize,
     ) -> Result<Vec<u64>> {
         let visible = self.offsets(store)?;
-        let offsets = offsets.start.max(visible.start)..offsets.end.min(visible.stable);
-        self.with_keys(store, offsets.end, |index| index.first(store, hash(key), &offsets, count))
+        let searched = offsets.start.max(visible.start)..offsets.end.min(visible.stable);
+        if searched.is_empty() {
+            return Ok(Vec::new());
+        }
+        let found = self.with_keys(store, searched.end, |index| index.first(store, hash(key), &searched, count))?;
+        offsets.start = found.get(count - 1).map_or(searched.end, |last| last + 1);
+        Ok(found)
     }
 
     /// The record at `offset`, if it is still there and has this key.

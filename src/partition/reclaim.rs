@@ -1,0 +1,51 @@
+//! Frees the space of large files beside the work that removes them. A file system takes a tenth of a second over a
+//! full segment, and tails could not be written out meanwhile.
+
+use super::Store;
+use crate::{
+    Result,
+    sys::{self, Mode, Thread, sync::Mutex},
+};
+use std::{collections::VecDeque, path::Path};
+
+/// Smaller files are not worth a thread.
+const LARGE_FILE_BYTES: u64 = 1 << 20;
+/// Each has a thread and a descriptor.
+const MAX_FILES: usize = 3;
+
+pub(super) struct Reclaimer {
+    /// Under a cap, the space must be free by the time that it is counted as free.
+    may_defer: bool,
+    freeing: Mutex<VecDeque<Thread>>,
+}
+
+impl Reclaimer {
+    pub fn new(may_defer: bool) -> Self {
+        Self { may_defer, freeing: Mutex::default() }
+    }
+}
+
+impl Store {
+    /// Has `unlink` take the name away from the file of `bytes` at `path`. Its space is freed a moment later.
+    pub(super) fn reclaim<T>(&self, path: &Path, bytes: u64, unlink: impl FnOnce() -> Result<T>) -> Result<T> {
+        let defers = self.reclaimer.may_defer && bytes >= LARGE_FILE_BYTES;
+        // A file's space is freed by whoever closes it last.
+        let last_handle = defers.then(|| self.disk.open(path.to_owned(), Mode::Read).ok()).flatten();
+        let unlinked = unlink();
+        if let Some(file) = last_handle {
+            let mut freeing = self.reclaimer.freeing.lock();
+            let excess = freeing.len().saturating_sub(MAX_FILES - 1);
+            freeing.drain(..excess).for_each(Thread::join);
+            freeing.extend(sys::spawn("skidway-free", || drop(file)));
+        }
+        unlinked
+    }
+
+    /// Blocks until the space of removed files is free. Gives whether some may not have been.
+    pub fn finish_reclaiming(&self) -> bool {
+        let mut freeing = self.reclaimer.freeing.lock();
+        let had_any = !freeing.is_empty();
+        freeing.drain(..).for_each(Thread::join);
+        had_any
+    }
+}
