@@ -21,6 +21,7 @@ pub type Open = fn(&Path, Options) -> Result<Box<dyn Engine>>;
 /// Name, constructor, and whether a buffered append survives `kill -9` (if not, it cannot be marked best).
 pub const ENGINES: &[(&str, Open, bool)] = &[
     ("skidway", skidway::open, true),
+    ("mapped", skidway::open_mapped, true),
     ("raw", raw::open, true),
     ("commitlog", commitlog::open, true),
     ("raft-engine", raft_engine::open, true),

@@ -7,8 +7,17 @@ use std::time::Duration;
 struct Skidway(Log, Topic);
 
 pub fn open(dir: &Path, options: Options) -> Result<Box<dyn Engine>> {
+    open_with(Config::default(), dir, options)
+}
+
+/// The one departure from the defaults, which bears only on `seek`.
+pub fn open_mapped(dir: &Path, options: Options) -> Result<Box<dyn Engine>> {
+    open_with(Config::default().mapped_reads(true), dir, options)
+}
+
+fn open_with(config: Config, dir: &Path, options: Options) -> Result<Box<dyn Engine>> {
     let durability = if options.durable { Durability::Synced } else { Durability::Buffered };
-    let log = Log::open(dir, Config::default().durability(durability))?;
+    let log = Log::open(dir, config.durability(durability))?;
     let topic = log.ensure_topic("bench", TopicConfig::default().partitions(options.partitions))?;
     Ok(Box::new(Skidway(log, topic)))
 }
