@@ -32,6 +32,9 @@
 //! | limit what is kept | [`TopicConfig`], [`Config::max_bytes`] |
 //! | share partitions among threads, and resume after a restart | [`Consumer`] |
 //! | process each record exactly once | [`WriteBatch::consume`], [`Transaction::consume`] |
+//! | run a handler on threads, with retries and dead letters | [`Log::worker`] |
+//! | deliver a record later | [`Topic::append_at`], [`WriteBatch::append_at`] |
+//! | write together with a database | [`WriteBatch::prepare`] |
 //! | look at a log from another process | [`Log::open_read_only`], [`Log::metrics`] |
 //! | check or copy a log | [`verify`], [`SegmentDump`], [`Log::backup`] |
 //! | move from or to Kafka | [`Log::import`], [`Topic::export`] |
