@@ -75,13 +75,11 @@ impl WriteBatch {
 
     /// Raises the limit on this batch by 6 KiB, for what the log adds to a record that was at the limit. The smallest
     /// buffer budget leaves 8 KiB beyond the largest write.
-    #[allow(dead_code, reason = "the worker layer is being built")]
     pub(crate) fn allow_overhead(&mut self) {
         self.draft.entry.overhead = 6 << 10;
     }
 
     /// As [`append`](Self::append), whatever `max_record_bytes` is.
-    #[allow(dead_code, reason = "the worker layer is being built")]
     pub(crate) fn append_oversized(&mut self, topic: &Topic, record: Record) -> Result<()> {
         self.append_within(topic, &record, usize::MAX)
     }

@@ -111,13 +111,11 @@ impl Log {
     }
 
     /// Opens a hidden topic, whose name starts with `#`, or makes it with `config`.
-    #[allow(dead_code, reason = "the worker layer is being built")]
     pub(crate) fn ensure_hidden_topic(&self, name: &str, config: &TopicConfig) -> Result<Topic> {
         self.engine().ensure_hidden_topic(name, config).map(|topic| self.handle(topic))
     }
 
     /// A hidden topic, if it was ever made.
-    #[allow(dead_code, reason = "the worker layer is being built")]
     pub(crate) fn find_hidden_topic(&self, name: &str) -> Result<Option<Topic>> {
         Ok(self.engine().find_hidden_topic(name)?.map(|topic| self.handle(topic)))
     }

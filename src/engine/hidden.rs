@@ -15,6 +15,11 @@ impl State {
 }
 
 impl Engine {
+    /// Whether nothing has gone into the reserve of the directory's cap.
+    pub fn is_within_cap(&self) -> bool {
+        self.disk_bytes_claimed() <= self.cap_on_partitions()
+    }
+
     /// As [`find_hidden_topic`](Self::find_hidden_topic), but its making may not be durable yet.
     pub fn peek_hidden_topic(&self, name: &str) -> Option<Arc<SharedTopic>> {
         self.journal.lock().state.any_topic_named(name).cloned()

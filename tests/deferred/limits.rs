@@ -96,6 +96,25 @@ fn a_full_disk_delays_delivery_and_commits_and_allows_the_ways_out() {
 }
 
 #[test]
+fn any_record_can_be_cancelled_on_a_full_disk_however_far_sorting_has_come() {
+    let mut log = SimLog::new();
+    let dues = log.scattered(600);
+    let mut ids = log.schedule_numbers(dues[..300].iter().copied());
+    ids.extend((300..600).map(|index| log.schedule(number(index), dues[index])));
+    log.checkpoint().unwrap();
+    log.sim.set_capacity(Some(log.sim.used_bytes() + (100 << 10)));
+    log.checkpoint().unwrap();
+    for is_first_time in [true, false] {
+        ids.iter().step_by(20).for_each(|&id| assert_eq!(log.cancel_delayed(id).unwrap(), is_first_time));
+    }
+    log.sim.set_capacity(None);
+    log.cut_power();
+    assert_eq!(log.pending(), 570);
+    log.wait(2 * HOUR);
+    assert!(values(&log.events) == in_due_order(&dues, |index| index % 20 != 0));
+}
+
+#[test]
 fn a_log_with_nothing_pending_does_no_work() {
     let mut log = SimLog::with(cramped().check_back(|_| unreachable!()));
     log.schedule("delivered", log.time_in(SECOND));

@@ -33,11 +33,22 @@ fn a_prepared_write_is_invisible_holds_nobody_back_and_survives_restarts() {
 }
 
 #[test]
-fn a_prepare_survives_a_power_cut_even_in_a_buffered_log() {
+fn a_prepare_and_its_decision_survive_a_power_cut_even_in_a_buffered_log() {
     let mut log = SimLog::with(cramped().durability(Durability::Buffered));
     log.prepare("payment", &["paid"]).unwrap();
     log.cut_power();
     assert_eq!(log.in_doubt(), ["payment"]);
+    log.commit_prepared("payment").unwrap();
+    log.cut_power();
+    assert!(log.in_doubt().is_empty());
+}
+
+#[test]
+fn a_batch_that_moving_its_keys_would_make_too_large_is_refused() {
+    let log = SimLog::new();
+    let mut batch = log.write_batch();
+    (0..3000).for_each(|_| batch.append(&log.events, Record::new("v").key("k")).unwrap());
+    assert_fails!(batch.prepare("payment"), Error::WriteTooLarge { .. });
 }
 
 #[test]
@@ -66,9 +77,10 @@ fn repeats_succeed_and_contradictions_fail_across_restarts() {
 fn the_last_ten_thousand_decisions_are_remembered_and_no_write_in_doubt_is_forgotten() {
     let mut log = SimLog::with(skidway::Config::default());
     log.prepare("open", &[]).unwrap();
-    for id in (0..10_010).map(|id| id.to_string()) {
+    for id in (0..20).map(|id| id.to_string()) {
         log.prepare(&id, &[]).and_then(|()| log.commit_prepared(&id)).unwrap();
     }
+    (20..10_010).for_each(|_| log.prepare("retried", &[]).and_then(|()| log.abort_prepared("retried")).unwrap());
     log.reopen();
     assert!(log.commit_prepared("10").unwrap().already_written);
     assert_fails!(log.commit_prepared("9"), Error::UnknownPrepared { .. });

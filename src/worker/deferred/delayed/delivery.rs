@@ -72,10 +72,18 @@ impl Queue {
         if transfers > 0 {
             engine.journal.hurry(&mut engine.journal.lock());
         }
-        if transfers == most || self.tidy(engine)? {
-            return Ok(Moment::AT_ONCE);
-        }
-        self.next_due(engine)
+        let retry_after = match if transfers == most { Ok(true) } else { self.tidy(engine) } {
+            Ok(true) => return Ok(Moment::AT_ONCE),
+            Ok(false) => return self.next_due(engine),
+            Err(bug @ Error::Internal { .. }) => return Err(bug),
+            Err(error) if engine.journal.has_ended() => return Err(error),
+            Err(Error::NoRoom { .. }) => BUSY_RETRY_AFTER,
+            Err(error) => {
+                tracing::debug!(%error, "delayed records cannot be tidied, which does not hold up their delivery");
+                RETRY_AFTER
+            }
+        };
+        Ok(self.next_due(engine)?.min(engine.host.now() + retry_after))
     }
 
     fn deliver(&mut self, engine: &Engine, until: DelayedId) -> Result<bool> {

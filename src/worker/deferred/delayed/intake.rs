@@ -53,7 +53,9 @@ impl Intake {
             (tally, used_bytes) = (mark.tally, used_bytes + record.len());
             Ok(())
         })?;
-        let (budget, last_serial) = ((engine.config.buffer_bytes / 8).min(MAX_BUDGET_BYTES), tally.last_serial);
+        // Emptying it needs room for a second copy, which under a cap must fit well within the reserve.
+        let most = (engine.config.max_segment_bytes() as usize / 2).min(MAX_BUDGET_BYTES);
+        let (budget, last_serial) = ((engine.config.buffer_bytes / 8).min(most), tally.last_serial);
         let records = BTreeMap::new();
         Ok((Self { shelf, marks, records, seen, last_serial, gone_ahead, budget, used_bytes, live_bytes: 0 }, tally))
     }
@@ -82,15 +84,27 @@ impl Intake {
         Ok(self.seen >= end)
     }
 
+    /// Looks for `id` among what has not been read, and gives its offset and whether that holds a cancellation.
+    pub fn find_unread(&self, engine: &Engine, id: DelayedId) -> Result<Option<(u64, bool)>> {
+        let (key, mut found) = (id.to_bytes(), None);
+        self.shelf.scan(engine, self.seen..self.shelf.end(), |record, bytes| {
+            if record.key(bytes) == Some(&key) && !self.gone_ahead.contains(&record.offset) {
+                found = Some((record.offset, record.value(bytes).is_none()));
+            }
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
     /// Whether it is full, or a few records keep many that are gone on the disk.
     pub fn needs_emptying(&self) -> bool {
         self.used_bytes >= self.budget.min(self.budget / 32 + 5 * self.live_bytes)
     }
 
-    /// Adds to `entry` the mark that takes `gone` out. If they are the last, it deletes all that was read instead.
-    /// Gives the mark's size.
-    pub fn mark(&self, entry: &mut EntryBuilder, gone: &[DelayedId], tally: Tally) -> usize {
-        let mut mark = Mark { tally: Tally { last_serial: self.last_serial, ..tally }, gone: Vec::new() };
+    /// Adds to `entry` the mark that takes `gone` and `unread` out. If `gone` are the last in memory, it deletes all that
+    /// was read instead. Gives the mark's size.
+    pub fn mark(&self, entry: &mut EntryBuilder, gone: &[DelayedId], unread: Option<u64>, tally: Tally) -> usize {
+        let mut mark = Mark { tally: Tally { last_serial: self.last_serial, ..tally }, gone: Vec::from_iter(unread) };
         if gone.len() < self.records.len() {
             mark.gone.extend(gone.iter().map(|id| self.records[id].offset));
         } else {
@@ -105,7 +119,8 @@ impl Intake {
     }
 
     /// The entry with that [mark](Self::mark) is ordered.
-    pub fn marked(&mut self, gone: &[DelayedId], mark_bytes: usize) {
+    pub fn marked(&mut self, gone: &[DelayedId], unread: Option<u64>, mark_bytes: usize) {
+        self.gone_ahead.extend(unread);
         if gone.len() == self.records.len() {
             (self.records, self.used_bytes, self.live_bytes) = (BTreeMap::new(), 0, 0);
             return;

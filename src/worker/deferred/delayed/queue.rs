@@ -1,6 +1,13 @@
 //! The queue as a whole: loading it, keeping up with what is scheduled, and cancelling.
 
-use super::{FIRST_RUN, TOPIC, intake::Intake, run::Run, transfer::Transfer, undeliverable::Siding, upkeep::Merge};
+use super::{
+    FIRST_RUN, TOPIC,
+    intake::{Intake, Waiting},
+    run::Run,
+    transfer::Transfer,
+    undeliverable::Siding,
+    upkeep::Merge,
+};
 use crate::{
     Error, Result,
     engine::{Engine, Patience, SharedTopic},
@@ -67,13 +74,19 @@ impl Queue {
 
     /// Gives the ticket of the cancellation, or `None` if the record is not pending.
     pub fn cancel(&mut self, engine: &Engine, id: DelayedId) -> Result<Option<Ticket>> {
-        self.catch_up(engine)?;
+        let unread = match self.catch_up(engine) {
+            Err(Error::DiskFull { .. } | Error::LogFull { .. } | Error::NoRoom { .. }) => {
+                self.intake.find_unread(engine, id)?
+            }
+            caught_up => caught_up.map(|()| None)?,
+        };
         let mut change = Transfer::new(engine, self.tally);
         change.tally.retired += 1;
-        match self.intake.records.get(&id) {
-            Some(waiting) if waiting.value.is_none() => return Ok(None),
-            Some(_) => change.gone.push(id),
-            None => {
+        match (self.intake.records.get(&id), unread) {
+            (Some(Waiting { value: None, .. }), _) | (_, Some((_, true))) => return Ok(None),
+            (Some(_), _) => change.gone.push(id),
+            (None, Some((offset, false))) => change.unread = Some(offset),
+            (None, None) => {
                 let found: Vec<_> =
                     self.runs.iter_mut().filter_map(|run| run.find(engine, id).transpose()).collect::<Result<_>>()?;
                 if found.is_empty() || found.iter().any(|head| head.len.is_none()) {

@@ -1,6 +1,7 @@
 //! Taking the least records out of the queue, in the entry that puts them somewhere else.
 
 use super::{
+    intake::Intake,
     queue::Queue,
     run::{Head, Run},
     undeliverable::Siding,
@@ -26,6 +27,8 @@ pub(super) struct Transfer {
     pub to: Destinations,
     /// What leaves the intake. What leaves the runs is told by their offsets.
     pub gone: Vec<DelayedId>,
+    /// The offset of a record that leaves the intake before it was read.
+    pub unread: Option<u64>,
     /// As it will be afterwards.
     pub tally: Tally,
     /// Whether it carries records, rather than only a decision.
@@ -34,7 +37,7 @@ pub(super) struct Transfer {
 
 impl Transfer {
     pub fn new(engine: &Engine, tally: Tally) -> Self {
-        Self { to: Destinations::new(engine), gone: Vec::new(), tally, is_bulky: false }
+        Self { to: Destinations::new(engine), gone: Vec::new(), unread: None, tally, is_bulky: false }
     }
 }
 
@@ -49,6 +52,17 @@ pub(super) enum Source<'a> {
 
 pub(super) fn transfer_bytes(engine: &Engine) -> usize {
     MAX_BYTES.min(engine.config.max_promised_bytes() / 8)
+}
+
+#[cold]
+fn has_cancellation(engine: &Engine, intake: &Intake, runs: &mut [Run], id: DelayedId) -> Result<bool> {
+    for run in runs {
+        if run.find(engine, id)?.is_some_and(|head| head.len.is_none()) {
+            return Ok(true);
+        }
+    }
+    let is_in_memory = intake.records.get(&id).is_some_and(|waiting| waiting.value.is_none());
+    Ok(is_in_memory || matches!(intake.find_unread(engine, id)?, Some((_, true))))
 }
 
 impl Queue {
@@ -103,6 +117,9 @@ impl Queue {
             }
             let meets_its_record = len.is_none() && heads.peek().is_some_and(|next| next.0.0.id == id);
             let from_intake = (from == INTAKE).then(|| waiting.next().and_then(|(_, value)| value));
+            // One that is set aside leaves the queue, so its cancellation must be sought wherever it is.
+            let is_cancelled =
+                is_cancelled || len.is_some_and(|len| len > largest) && has_cancellation(engine, intake, runs, id)?;
             if meets_its_record {
                 cancelled = Some(id);
             } else if !is_cancelled {
@@ -130,16 +147,16 @@ impl Queue {
 
     /// Orders a change, and then makes it in memory.
     pub fn commit(&mut self, engine: &Engine, change: Transfer) -> Result<Ticket> {
-        let Transfer { mut to, gone, mut tally, is_bulky } = change;
+        let Transfer { mut to, gone, unread, mut tally, is_bulky } = change;
         to.topic(engine, self.topic.id);
         self.runs.iter().for_each(|run| run.shelf.trim(&mut to.entry, run.offsets.start));
         if self.len() == gone.len() as u64 && self.intake.seen == self.intake.shelf.end() && !is_bulky {
             // Exact anyway, unless a repair has lost records.
             tally = Tally { retired: self.intake.seen, cancelled: 0, ..tally };
         }
-        let mark_bytes = self.intake.mark(&mut to.entry, &gone, tally);
+        let mark_bytes = self.intake.mark(&mut to.entry, &gone, unread, tally);
         let ticket = to.write(engine, is_bulky, self.patience, &mut |_| {})?;
-        self.intake.marked(&gone, mark_bytes);
+        self.intake.marked(&gone, unread, mark_bytes);
         self.tally = tally;
         Ok(ticket)
     }

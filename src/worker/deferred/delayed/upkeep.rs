@@ -54,7 +54,8 @@ impl Queue {
                 self.merge = Some(Merge { sources, into, purges: self.tally.cancelled });
             }
         }
-        self.merge_some(engine)
+        // The cap's reserve is kept for delivery.
+        Ok(engine.is_within_cap() && self.merge_some(engine)?)
     }
 
     /// Takes a step of a merge, if one is under way or needed.

@@ -24,7 +24,7 @@ use std::{
 
 const NOTES: u32 = 0;
 pub(super) const BATCHES: u32 = 1;
-const REMEMBERED_DECISIONS: usize = 10_000;
+const REMEMBERED_DECISIONS: u64 = 10_000;
 /// What a write takes on disk beyond its batch, at most, unless it has many topics.
 const NOTE_BYTES: u64 = 128;
 
@@ -34,8 +34,9 @@ pub(super) struct Ledger {
     /// By the offset of the note.
     in_doubt: BTreeMap<u64, InDoubt>,
     offsets: HashMap<Arc<str>, u64>,
-    /// Oldest first, with the offset of each note. Lookups only peek.
-    decided: LruCache<Arc<str>, (Outcome, u64)>,
+    /// Oldest first, with the offset of each note and its place among `decisions`. Lookups only peek.
+    decided: LruCache<Arc<str>, (Outcome, u64, u64)>,
+    decisions: u64,
     /// Of all the batches that were noted since it was loaded, and of those in doubt.
     stored_bytes: u64,
     live_bytes: u64,
@@ -65,10 +66,10 @@ impl Ledger {
             && let Some(topic) = engine.peek_hidden_topic(TOPIC)
         {
             let (notes, batches) = (Shelf::of(&topic, NOTES)?, Shelf::of(&topic, BATCHES)?);
-            let (in_doubt, offsets, stored_bytes, live_bytes) = Default::default();
+            let (in_doubt, offsets, decisions, stored_bytes, live_bytes) = Default::default();
             let decided = LruCache::unbounded();
             let mut ledger =
-                Self { notes: notes.clone(), batches, in_doubt, offsets, decided, stored_bytes, live_bytes };
+                Self { notes: notes.clone(), batches, in_doubt, offsets, decided, decisions, stored_bytes, live_bytes };
             notes.scan(engine, notes.offsets(), |record, bytes| {
                 let id = String::from_utf8_lossy(record.key(bytes).unwrap_or_default());
                 Note::decode(record.value(bytes)).map(|note| ledger.apply(record.offset, &id, note, Moment::AT_ONCE))
@@ -91,7 +92,7 @@ impl Ledger {
     }
 
     pub fn outcome_of(&self, id: &str) -> Option<Outcome> {
-        self.decided.peek(id).map(|&(outcome, _)| outcome)
+        self.decided.peek(id).map(|&(outcome, ..)| outcome)
     }
 
     /// Fails unless a new write may be prepared under `id`.
@@ -124,7 +125,7 @@ impl Ledger {
     ) -> Result<Ticket> {
         let offset = self.notes.end();
         let oldest = self.in_doubt.iter().find(|(_, write)| *write.id != *id);
-        let oldest_decision = self.decided.peek_lru().map_or(offset, |(_, &(_, offset))| offset);
+        let oldest_decision = self.decided.peek_lru().map_or(offset, |(_, &(_, offset, _))| offset);
         let ticket = write(&|entry| {
             self.notes.push(entry, Some(id.as_bytes()), Some(&note.encode()));
             self.notes.trim(entry, oldest.map_or(offset, |(&offset, _)| offset).min(oldest_decision));
@@ -140,8 +141,11 @@ impl Ledger {
         self.decided.pop(id);
         match note {
             Note::Decided(outcome) => {
-                self.decided.put(id.into(), (outcome, offset));
-                if self.decided.len() > REMEMBERED_DECISIONS {
+                self.decisions += 1;
+                self.decided.put(id.into(), (outcome, offset, self.decisions));
+                // Decisions are counted rather than ids, or one id that is used again and again would keep every note.
+                if self.decided.peek_lru().is_some_and(|(_, oldest)| oldest.2 + REMEMBERED_DECISIONS <= self.decisions)
+                {
                     self.decided.pop_lru();
                 }
             }

@@ -98,9 +98,9 @@ impl WriteBatch {
             engine.ensure_hidden_topic(TOPIC, &config).map_err(Error::for_bystander)?;
         }
         check_back::start(&engine)?;
-        let (ticket, _) = self.draft.commit(|batch, topics, check| {
+        let ordered = self.draft.commit(|batch, topics, check| {
             let batch = batch.finish(summary.prepared_ms);
-            check_ids(&engine, batch)?;
+            check_ids(&engine, batch).and_then(|()| check_room_to_move_keys(&engine, batch))?;
             summary.bytes = batch.bytes.len() as u64;
             with_ledger(&engine, |ledger| {
                 let ledger = ledger.ok_or(Error::Closed)?;
@@ -116,7 +116,11 @@ impl WriteBatch {
                     engine.write(write, check, &mut |_| {})
                 })
             })
-        })?;
+        });
+        if let Err(Error::AlreadyPrepared { .. }) = ordered {
+            engine.journal.sync_all().map_err(Error::for_bystander)?;
+        }
+        let (ticket, _) = ordered?;
         check_back::ask_later(&engine);
         // The database is about to rely on it, and a power cut would not take the database's commit back.
         engine.journal.sync_to(ticket)
@@ -156,6 +160,14 @@ fn check_ids(engine: &Engine, batch: Entry) -> Result<()> {
     })
 }
 
+/// By the commit each key may belong in another partition than its neighbour's, which takes a header of its own.
+fn check_room_to_move_keys(engine: &Engine, batch: Entry) -> Result<()> {
+    const HEADER_BYTES: usize = 16;
+    let keyed = batch.own_records().filter(|(_, record)| super::destinations::key_of(record.body).is_some()).count();
+    let bytes = batch.bytes.len() + keyed * HEADER_BYTES;
+    if bytes <= engine.config.max_entry_bytes() { Ok(()) } else { Err(engine.config.too_large_for_an_entry(bytes)) }
+}
+
 /// Gives `work` the ledger, unless nothing was ever prepared. A refusal is reported once what it rests on is durable.
 fn with_ledger<T>(engine: &Engine, work: impl FnOnce(Option<&mut Ledger>) -> Result<T>) -> Result<T> {
     let preparations = engine.layer::<Preparations>();
@@ -165,7 +177,7 @@ fn with_ledger<T>(engine: &Engine, work: impl FnOnce(Option<&mut Ledger>) -> Res
 
 impl Log {
     /// Appends the records of a [prepared](WriteBatch::prepare) write and schedules its delayed ones, all at once, and
-    /// blocks until that has the configured durability. A repeat succeeds, stores nothing and says
+    /// blocks until that is synced. A repeat succeeds, stores nothing and says
     /// [`already_written`](Receipt::already_written). The log remembers its last 10,000 decisions.
     ///
     /// # Errors
@@ -175,7 +187,7 @@ impl Log {
         self.decide(id, Outcome::Commit)
     }
 
-    /// Discards a [prepared](WriteBatch::prepare) write, and blocks until that has the configured durability. A repeat
+    /// Discards a [prepared](WriteBatch::prepare) write, and blocks until that is synced. A repeat
     /// succeeds. It works on a full disk.
     ///
     /// # Errors
@@ -197,11 +209,12 @@ impl Log {
                 Patience::Wait,
             )
         })?;
+        // The database may now forget the id, so a power cut must not put the write back in doubt.
         match decided {
             Some((ticket, positions)) => {
-                engine.journal.wait_published(ticket).map(|()| Receipt { positions, already_written: false })
+                engine.journal.sync_to(ticket).map(|()| Receipt { positions, already_written: false })
             }
-            None => engine.inspect(|_| Ok(Receipt { positions: Vec::new(), already_written: true })),
+            None => engine.journal.sync_all().map(|()| Receipt { positions: Vec::new(), already_written: true }),
         }
     }
 
