@@ -153,7 +153,8 @@ macro_rules! setters {
 setters! {
     /// When a write is acknowledged. Default: [`Durability::Synced`].
     durability: Durability,
-    /// How long a write that nobody waits for may gather company before it is synced. Default: 2 ms.
+    /// How long a [`Durability::Synced`] write that nobody waits for may gather company before it is synced. Default: 2
+    /// ms.
     linger: Duration,
     /// How long a [`Durability::Buffered`] write may stay unsynced. Default: 1 s.
     sync_interval: Duration,
@@ -167,27 +168,28 @@ setters! {
     journal_bytes: usize,
     /// The memory for the indexes of segments being read, which take about 1% of their size. Default: 32 MiB.
     index_cache_bytes: usize,
-    /// Whether lookups by offset and by key read files through memory maps, on Linux, which makes them several times
-    /// faster. Checksums are still verified, and there is at most one map for each open file. Default: `false`.
+    /// Whether reads of up to 16 KiB go through memory maps, on Linux, which speeds up lookups by offset and by key.
+    /// Checksums are still verified, and there is at most one map for each open file. Default: `false`.
     ///
     /// Choosing this accepts that a failing device, or a file that another program cuts short, raises `SIGBUS` rather
     /// than an error, and that the pages read count towards the process's resident memory.
     mapped_reads: bool,
-    /// The memory for the [key indexes](crate::TopicConfig::key_index) of all topics. Default: 32 MiB.
+    /// The memory for the [key indexes](crate::TopicConfig::key_index) of all topics. Default: 32 MiB; at least 1 KiB.
     key_index_bytes: usize,
     /// The most memory that compaction takes for keys, at 30 bytes each. More keys take more passes. Default: 64 MiB.
     compaction_bytes: usize,
     /// The limit on a record's key, value and headers together. Default: 16 MiB; at most 512 MiB.
     max_record_bytes: usize,
     /// The limit on one atomic write: a [`WriteBatch`](crate::WriteBatch), an `append_all` or an `append`. Each
-    /// record counts about ten bytes more than its content. Default: 32 MiB. A write is also limited to half of
-    /// [`journal_bytes`](Self::journal_bytes) and half of [`buffer_bytes`](Self::buffer_bytes).
+    /// record counts about ten bytes more than its content. Default: 32 MiB; 1 KiB to 1 GiB. A write is also limited to
+    /// half of [`journal_bytes`](Self::journal_bytes) and half of [`buffer_bytes`](Self::buffer_bytes).
     max_write_bytes: usize,
     /// The descriptors that the log keeps open. A thread in the middle of a read may briefly hold one more.
     /// Default: 128; at least 16.
     ///
-    /// When more than a quarter as many segments are written between two checkpoints, the checkpoint syncs the whole
-    /// file system rather than each. It then waits for other programs' writes too, and their failure stops the log.
+    /// On Linux 5.17 and later with ext4, XFS, Btrfs or tmpfs, when more than about a quarter as many segments are
+    /// written between two checkpoints, the checkpoint syncs the whole file system rather than each. It then waits for
+    /// other programs' writes too, and their failure stops the log.
     max_open_files: usize,
     /// The limit on partitions, over all topics. Default: 100,000.
     max_partitions: usize,

@@ -32,7 +32,7 @@ pub enum Error {
     /// The directory has reached its cap, and nothing may be dropped. Appends resume once records are deleted.
     #[error("the log is full: max_bytes is {max_bytes}; delete records, or give topics a retention")]
     LogFull { max_bytes: u64 },
-    /// Another [`Log`](crate::Log), in this process or another, has the directory open.
+    /// Another [`Log`](crate::Log), in this process or another, has the directory open for writing.
     #[error("{path} is locked: it is open in {holder}")]
     Locked { path: PathBuf, holder: String },
     /// The directory holds something other than a log. It was left untouched.
@@ -78,7 +78,7 @@ pub enum Error {
     /// No topic has this name.
     #[error("there is no topic {topic:?}")]
     UnknownTopic { topic: String },
-    /// [`Log::create_topic`](crate::Log::create_topic) was given a name that is taken.
+    /// A topic was to be created or imported under a name that is taken.
     #[error("topic {topic:?} already exists")]
     TopicExists { topic: String },
     /// The handle's topic is gone. A new topic of the same name needs a new handle.

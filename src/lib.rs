@@ -36,8 +36,27 @@
 //! | deliver a record later | [`Topic::append_at`], [`WriteBatch::append_at`] |
 //! | write together with a database | [`WriteBatch::prepare`] |
 //! | look at a log from another process | [`Log::open_read_only`], [`Log::metrics`] |
-//! | check or copy a log | [`verify`], [`SegmentDump`], [`Log::backup`] |
+//! | check, repair or copy a log | [`verify`], [`SegmentDump`], [`plan_repair`], [`Log::backup`] |
 //! | move from or to Kafka | [`Log::import`], [`Topic::export`] |
+//!
+//! # What every call promises
+//!
+//! - **Durable** means as [`Config::durability`] says: on the device by default. **Synced** means on the device
+//!   whatever that setting is.
+//! - A call that writes blocks until the write is durable, unless it says otherwise. It may first wait for room, for up
+//!   to [`Config::max_wait`]. If it fails it has stored nothing, unless [`Error::outcome_unknown`] says otherwise.
+//! - A call that lists or describes what is stored may block for a sync that is due, so that its answer is durable.
+//! - Builders and accessors that return no `Result` do no I/O, unless they say so.
+//! - Besides the errors that it names, a call may fail with [`Error::Closed`] once the log is closed, and with
+//!   [`Error::Stopped`] once the log has failed. Every write to a read-only log fails with [`Error::ReadOnly`].
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `lz4` (default), `gzip`, `snappy`, `zstd` | that [`Compression`]; only `zstd` needs a C compiler |
+//! | `serde` | the module `typed`: topics whose values are Rust types |
+//! | `sim` | the module `sim`: a simulated disk and clock for crash tests |
 
 mod api;
 mod config;

@@ -49,8 +49,8 @@ pub struct WriteBatch {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Receipt {
-    /// Where a batch's records are, in the order of its appends, without the delayed ones. It is empty for a repeat, and for a transaction,
-    /// whose appends gave their positions.
+    /// Where a batch's records are, in the order of its appends, without the delayed ones. It is empty for a repeat,
+    /// and for a transaction, whose appends gave their positions.
     pub positions: Vec<Position>,
     /// The write repeated a producer's sequence number or a prepared write's commit, so it stored nothing.
     pub already_written: bool,
@@ -68,7 +68,8 @@ impl WriteBatch {
     }
 
     /// Copies a record into the batch. It does not block. It fails, and spoils the batch, if the record or the batch
-    /// is too large, the partition does not exist, or the topic is another log's.
+    /// is too large, the partition does not exist, the topic's settings refuse the record, or the topic is another
+    /// log's.
     pub fn append(&mut self, topic: &Topic, record: Record) -> Result<()> {
         self.append_within(topic, &record, self.draft.log.engine().config.max_record_bytes)
     }
@@ -110,7 +111,7 @@ impl WriteBatch {
         self
     }
 
-    /// Stores up to 1 KiB under the producer's name, atomically with the batch. See
+    /// Stores up to 1 KiB under the producer's name, atomically with the batch. More than that fails the commit. See
     /// [`Producer::cursor`](crate::Producer::cursor).
     pub fn cursor(&mut self, cursor: impl AsRef<[u8]>) -> &mut Self {
         self.draft.progress.cursor = Some(cursor.as_ref().to_vec());

@@ -13,8 +13,9 @@ const PAGE: usize = 256;
 
 impl Topic {
     /// The last committed record with this key, which may be a tombstone. It sees what a committed reader would, and
-    /// fails with [`Error::NoKeyIndex`] unless the topic has a [key index](crate::TopicConfig::key_index). It may
-    /// first have to index what was appended since the last lookup.
+    /// fails with [`Error::NoKeyIndex`] unless the topic has a [key index](crate::TopicConfig::key_index). It blocks to
+    /// read files, and may first have to index what was appended since the last lookup. Damage in a record that it must
+    /// read is [`Error::Corrupt`].
     ///
     /// ```
     /// # let dir = tempfile::tempdir()?;
@@ -60,7 +61,8 @@ impl Topic {
     }
 }
 
-/// A key's records in the order of their appends, from [`Topic::history`]. It ends after an error.
+/// A key's records in the order of their appends, from [`Topic::history`]. Each step blocks and fails as
+/// [`Topic::latest`] does, and it ends after an error.
 pub struct History {
     topic: Topic,
     key: Vec<u8>,
@@ -110,7 +112,8 @@ impl fmt::Debug for History {
 impl WriteBatch {
     /// Makes the commit fail with [`Error::KeyConflict`] unless the key's [latest](Topic::latest) record is at
     /// `position` just before the batch, or there is none and that is `None`. A record of an open transaction counts
-    /// too, since it may commit. Appends with other keys do not conflict.
+    /// too, since it may commit. Appends with other keys do not conflict. The commit does the lookup, and fails with
+    /// [`Error::NoKeyIndex`] if the topic has no key index.
     pub fn expect_latest(&mut self, topic: &Topic, key: impl AsRef<[u8]>, position: Option<Position>) -> &mut Self {
         if self.draft.step(topic, |_| topic.engine().stays(&topic.shared, key.as_ref())).is_ok() {
             let expected = ExpectedLatest { topic: topic.clone(), key: key.as_ref().to_vec(), position, found: None };

@@ -14,7 +14,8 @@ use std::{
 };
 
 /// An open directory of topics. The handle is cheap to clone and can be used from any thread. The log closes when the
-/// last handle to it is dropped, counting its topics, readers, batches and transactions.
+/// last handle to it is dropped, counting its topics, readers, producers, consumers, batches and transactions. That
+/// drop blocks as [`close`](Self::close) does.
 ///
 /// ```
 /// # let dir = tempfile::tempdir()?;
@@ -44,13 +45,13 @@ impl Drop for CloseOnDrop {
 }
 
 impl Log {
-    /// Opens the log in a directory, or makes one if the directory is empty or missing. After a crash it first
-    /// recovers all that was acknowledged, and [says what it did](Self::recovery).
+    /// Opens the log in a directory, or makes one if the directory is empty or missing. After a crash it blocks while
+    /// it recovers all that was acknowledged, and [says what it did](Self::recovery).
     ///
     /// # Errors
-    /// [`Locked`](Error::Locked) if the log is open elsewhere; [`NotALog`](Error::NotALog) if the directory holds
-    /// other things; [`Corrupt`](Error::Corrupt) or [`NewerFormat`](Error::NewerFormat) for its checkpoint or journal.
-    /// None of these changes any stored data.
+    /// [`InvalidSetting`](Error::InvalidSetting); [`Locked`](Error::Locked) if the log is open for writing elsewhere;
+    /// [`NotALog`](Error::NotALog) if the directory holds other things; [`Corrupt`](Error::Corrupt) or
+    /// [`NewerFormat`](Error::NewerFormat) for its checkpoint or journal. None of these changes any stored data.
     pub fn open(directory: impl AsRef<Path>, config: Config) -> Result<Self> {
         Self::open_on(System::real(), &absolute(directory.as_ref())?, config)
     }
@@ -142,7 +143,8 @@ impl Log {
     }
 
     /// Makes a topic, and blocks until that is durable. A name is 1 to 249 ASCII letters, digits, `.`, `_` and `-`,
-    /// and case matters. It fails if the name is taken or a setting cannot work.
+    /// and case matters. It fails if the name is invalid or taken, a setting cannot work, or the log would exceed
+    /// [`max_partitions`](Config::max_partitions).
     pub fn create_topic(&self, name: &str, config: TopicConfig) -> Result<Topic> {
         self.engine().create_topic(name, &config).map(|topic| self.handle(topic))
     }
@@ -159,15 +161,15 @@ impl Log {
         self.engine().topic(name).map(|topic| self.handle(topic))
     }
 
-    /// All topics, by name.
+    /// All topics, by name. It may block as [`topic`](Self::topic) does.
     pub fn topics(&self) -> Result<Vec<Topic>> {
         Ok(self.engine().topics()?.into_iter().map(|topic| self.handle(topic)).collect())
     }
 
     /// Deletes a topic with all its records, and blocks until that is synced and its files are removed. Its handles
     /// then fail with [`Error::TopicDeleted`], even if the name is used again. Its delayed records are
-    /// [set aside](Self::undeliverable) as they fall due. It fails with [`Error::HeldByPrepared`] while a prepared write
-    /// has records for it.
+    /// [set aside](Self::undeliverable) as they fall due. It fails with [`Error::UnknownTopic`], or with
+    /// [`Error::HeldByPrepared`] while a prepared write has records for it.
     pub fn delete_topic(&self, name: &str) -> Result<()> {
         self.unless_prepared_for(name, || self.engine().delete_topic(name))
     }
@@ -177,7 +179,8 @@ impl Log {
         WriteBatch::new(self.clone(), None)
     }
 
-    /// Begins a transaction with the [default timeout](Config::transaction_timeout). It writes nothing yet.
+    /// Begins a transaction with the [default timeout](Config::transaction_timeout). It writes nothing yet and does not
+    /// block. It fails only if the log takes no writes.
     pub fn begin(&self) -> Result<Transaction> {
         Transaction::begin(self.clone(), None, None)
     }
@@ -200,7 +203,8 @@ impl Log {
     }
 
     /// Takes a producer's name, and blocks until that is durable. This fences its previous holder and aborts that
-    /// one's open transactions. A name is 1 to 249 bytes of text without control characters.
+    /// one's open transactions. A name is 1 to 249 bytes of text without control characters. It fails if the name is
+    /// invalid, or is new and would exceed [`max_producers`](Config::max_producers).
     pub fn producer(&self, name: &str) -> Result<Producer> {
         Ok(Producer { log: self.clone(), name: self.engine().take_producer(name)? })
     }
@@ -224,7 +228,7 @@ impl Log {
     }
 
     /// Blocks until every record so far is in a synced segment file, which leaves nothing for recovery to replay. The
-    /// log does this by itself as needed.
+    /// log does this by itself as needed. A full disk fails it and loses nothing, whereas a failed sync stops the log.
     pub fn checkpoint(&self) -> Result<()> {
         self.engine().checkpoint()
     }
@@ -241,8 +245,9 @@ impl Log {
         self.engine().maintenance_failures()
     }
 
-    /// Aborts open transactions, syncs, checkpoints, stops the log's threads and unlocks the directory. Other handles
-    /// then fail with [`Error::Closed`]. After an error the log is still closed, and the next open recovers it.
+    /// Aborts open transactions, syncs, checkpoints, stops the log's threads and unlocks the directory, and blocks
+    /// until all that is done. Other handles then fail with [`Error::Closed`]. After an error the log is still closed,
+    /// and the next open recovers it.
     ///
     /// Dropping the last handle does the same, but cannot report an error.
     pub fn close(&self) -> Result<()> {

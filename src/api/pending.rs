@@ -10,7 +10,7 @@ use std::{
 };
 
 /// A write that has its place in the order and is on its way to the disk. Wait for it, `.await` it on any runtime, or
-/// give it a callback. Dropping it cancels nothing.
+/// give it a callback. Dropping it cancels nothing, and it does not keep the log open.
 ///
 /// Writes become durable in their order, so once one has succeeded, so have all before it. It fails only if the log
 /// does, with [`Error::OutcomeUnknown`].

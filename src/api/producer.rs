@@ -7,7 +7,7 @@ use std::time::Duration;
 /// The one holder of a name, whose writes can be repeated safely, even after a crash.
 ///
 /// Give each write the next sequence number. If its outcome is ever unknown, write it again under the same number, or
-/// ask for [`last_sequence`](Self::last_sequence). Once the name is taken again, every call here fails with
+/// ask for [`last_sequence`](Self::last_sequence). Once the name is taken again, its writes and questions fail with
 /// [`Error::Fenced`](crate::Error::Fenced). Clones are the same holder.
 ///
 /// ```
@@ -45,7 +45,8 @@ impl Producer {
     }
 
     /// Appends one record under a [sequence number](WriteBatch::sequence), and blocks until it is durable. Gives its
-    /// position, or `None` if that number was written already.
+    /// position, or `None` if that number was written already. It fails as a [`Topic`]'s writes do, and if it skips a
+    /// number.
     pub fn append(&self, topic: &Topic, sequence: u64, record: Record) -> Result<Option<Position>> {
         let mut batch = self.write_batch();
         batch.sequence(sequence).append(topic, record)?;

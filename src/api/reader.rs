@@ -144,7 +144,7 @@ impl Reader {
         self.cursor.position()
     }
 
-    /// Moves to another place. It fails as [`Topic::reader`] does, and then stays where it was.
+    /// Moves to another place. It blocks and fails as [`Topic::reader`] does, and after a failure stays where it was.
     pub fn seek(&mut self, start: Start) -> Result<()> {
         let start = start.resolve(self.topic.engine(), &self.cursor.partition)?;
         self.cursor.seek(start.at(self.isolation));
@@ -153,6 +153,7 @@ impl Reader {
     }
 
     /// Gives the next records. If there are none it blocks until an append wakes it, or gives none after `timeout`.
+    /// Behind a fast [`Buffered`](crate::Durability::Buffered) writer it may first wait about 100 µs, to gather more.
     ///
     /// # Errors
     /// [`Corrupt`](crate::Error::Corrupt) at damage, after the records before it; [`OffsetOutOfRange`](crate::Error::OffsetOutOfRange)

@@ -15,8 +15,9 @@ type Partitioner = dyn Fn(Option<&[u8]>, Option<&[u8]>, u32) -> u32 + Send + Syn
 /// A named set of partitions, each an ordered log of records. The handle is cheap to clone, and keeps its log open.
 ///
 /// Its writes fail, with nothing stored, on a record or a write that is too large, a partition that does not exist, a
-/// deleted topic, a full disk, or no room after [`max_wait`](crate::Config::max_wait). Only an error whose
-/// [`outcome_unknown`](crate::Error::outcome_unknown) says so may have stored them.
+/// record that the topic's settings refuse, a deleted topic, a full disk or log, or no room after
+/// [`max_wait`](crate::Config::max_wait). Only an error whose [`outcome_unknown`](crate::Error::outcome_unknown) says
+/// so may have stored them.
 ///
 /// ```
 /// # let dir = tempfile::tempdir()?;
@@ -130,8 +131,10 @@ impl Topic {
         self.send_all(records)?.wait()
     }
 
-    /// Gives a record its place in the order, and returns before it is durable. It blocks only to wait for room.
-    /// Unless someone waits for it sooner, the record is synced after the [linger](crate::Config::linger).
+    /// Gives a record its place in the order, and returns before it is durable. It blocks to wait for room, and a
+    /// refusal may block for a sync. The first record with an [id](Record::id) after an open also reads the topic's
+    /// remembered ids. With the default durability, the record is synced after the [linger](crate::Config::linger),
+    /// unless someone waits for it sooner.
     pub fn send(&self, record: Record) -> Result<Pending> {
         self.order_one(&record, Patience::Wait)
             .map(|(ticket, position)| Pending::new(self.engine().clone(), ticket, position))
@@ -229,13 +232,16 @@ impl Topic {
         }
     }
 
-    /// A reader of one partition. It fails if there is no such partition, or the offset is out of range.
+    /// A reader of one partition. It reads files only to find a [`Start::Timestamp`]. It fails if there is no such
+    /// partition, the topic is deleted, or the offset is out of range.
     pub fn reader(&self, partition: u32, start: Start) -> Result<Reader> {
         Reader::new(self.clone(), partition, start)
     }
 
-    /// The committed record at an offset. It is `None` if the offset holds a marker or an aborted record, or has not
-    /// reached the stable offset. An offset below the partition's start is an error.
+    /// The committed record at an offset. It is `None` if the offset holds a marker or an aborted record, was compacted
+    /// away, or has not reached the stable offset. It blocks only to read a file. It fails with
+    /// [`Error::OffsetOutOfRange`] below the partition's start, with [`Error::Corrupt`] at damage, and if there is no
+    /// such partition or the topic is deleted.
     pub fn get(&self, partition: u32, offset: u64) -> Result<Option<OwnedRecord>> {
         let engine = self.engine();
         engine.check_open()?;
@@ -251,7 +257,8 @@ impl Topic {
         })
     }
 
-    /// Where a partition starts and ends. It does not block.
+    /// Where a partition starts and ends. It does not block. It fails if there is no such partition or the topic is
+    /// deleted.
     pub fn offsets(&self, partition: u32) -> Result<Offsets> {
         self.engine().check_open()?;
         self.shared.partition(partition)?.offsets(&self.engine().store)
@@ -264,7 +271,8 @@ impl Topic {
         self.engine().delete_before(&self.shared.partition(partition)?, offset)
     }
 
-    /// The topic's settings and the state of each partition.
+    /// The topic's settings and the state of each partition. It may block for a sync that is due, and fails if the
+    /// topic is deleted.
     pub fn describe(&self) -> Result<TopicInfo> {
         let (settings, store) = (self.engine().settings(&self.shared)?, &self.engine().store);
         let describe = |index| {
@@ -284,9 +292,9 @@ impl Topic {
         Ok(TopicInfo { name: self.name().to_owned(), settings, partitions })
     }
 
-    /// Changes the settings that `config` was given, and blocks until that is durable. Partitions can be added but
-    /// not removed. **Adding partitions moves keys:** a key's new records may go to another partition than its old
-    /// ones, and are then not ordered with them.
+    /// Changes the settings that `config` was given, and blocks until that is durable. It fails if a setting cannot
+    /// work or the topic is deleted. Partitions can be added but not removed. **Adding partitions moves keys:** a key's
+    /// new records may go to another partition than its old ones, and are then not ordered with them.
     pub fn alter(&self, config: TopicConfig) -> Result<()> {
         self.engine().alter_topic(&self.shared, &config)
     }

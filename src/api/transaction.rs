@@ -55,8 +55,8 @@ impl Transaction {
         self.handle.id.0
     }
 
-    /// Appends a record and gives its position. It blocks only to wait for room, and nothing is promised of the record
-    /// until the commit. It fails as a [`Topic`]'s writes do, and if the transaction has been ended for it.
+    /// Appends a record and gives its position. It blocks only as [`Topic::send`] does, and nothing is promised of the
+    /// record until the commit. It fails as a [`Topic`]'s writes do, and if the transaction has been ended for it.
     pub fn append(&mut self, topic: &Topic, record: Record) -> Result<Position> {
         let mut position = Position::default();
         self.order(topic, slice::from_ref(&record), &mut |placed| position = placed).map(|()| position)
@@ -110,7 +110,7 @@ impl Transaction {
         self
     }
 
-    /// Stores up to 1 KiB under the producer's name, atomically with the commit. See
+    /// Stores up to 1 KiB under the producer's name, atomically with the commit. More than that fails the commit. See
     /// [`Producer::cursor`](crate::Producer::cursor).
     pub fn cursor(&mut self, cursor: impl AsRef<[u8]>) -> &mut Self {
         self.draft.progress.cursor = Some(cursor.as_ref().to_vec());
@@ -123,7 +123,7 @@ impl Transaction {
         self.send_commit()?.wait()
     }
 
-    /// As [`commit`](Self::commit), but returns once the decision is ordered.
+    /// As [`commit`](Self::commit), but returns once the decision is ordered. A refusal may still block for a sync.
     pub fn send_commit(mut self) -> Result<Pending<Receipt>> {
         let engine = self.draft.log.engine().clone();
         let ordered =
