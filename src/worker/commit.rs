@@ -11,7 +11,9 @@ use crate::{Error, Result, format::PartitionId, group::redelivery};
 use std::{mem, time::Duration};
 
 /// Beyond this, gathering more into a write saves nothing, and others wait longer behind it.
-const FULL_LOAD: Load = Load { outputs: usize::MAX, bytes: 4 << 20 };
+const GATHER_BYTES: usize = 4 << 20;
+/// Each lane has a share of its own, so that none can keep another out.
+const MIN_SHARE_BYTES: usize = 256 << 10;
 /// How soon outputs that could not be written are tried again.
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
@@ -62,7 +64,7 @@ impl Dispatcher {
         let mut ids: Vec<_> = changed.filter(|id| self.lanes.by_id.contains_key(id)).collect();
         // A trial must begin before other lanes are given records that could spoil it.
         ids.sort_by_key(|id| !self.lanes.by_id[id].vigil.has_suspects());
-        self.store(&ids, FULL_LOAD)
+        self.store(&ids, Load { outputs: usize::MAX, bytes: MIN_SHARE_BYTES.max(GATHER_BYTES / ids.len().max(1)) })
     }
 
     /// Lanes that have more to commit afterwards are listed as changed again.
@@ -86,11 +88,11 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn cut(&mut self, ids: &[PartitionId], mut load: Load) -> Vec<Cut> {
+    fn cut(&mut self, ids: &[PartitionId], load: Load) -> Vec<Cut> {
         let now = self.now();
         let cut = |id| {
             self.lanes.changed.remove(id);
-            self.lanes.by_id.get_mut(id).expect("the lane is open").cut(&mut load, now)
+            self.lanes.by_id.get_mut(id).expect("the lane is open").cut(load, now)
         };
         ids.iter().map(cut).collect()
     }

@@ -19,7 +19,7 @@ pub enum Retry {
     /// In its place, holding back the later records of its partition or key. It holds no thread.
     #[default]
     InPlace,
-    /// Out of the way, in a copy that only its group gets. Later records overtake it.
+    /// Out of the way, in a copy that only its group gets. Later records overtake it, and may run at the same time.
     Redeliver,
 }
 

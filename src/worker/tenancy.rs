@@ -46,12 +46,11 @@ pub(super) struct Cut {
     has_trial: bool,
 }
 
-/// How much of the lanes' output a commit may take.
+/// How much of one lane's output a commit may take.
 #[derive(Clone, Copy)]
 pub(super) struct Load {
-    /// For each lane.
     pub outputs: usize,
-    /// For all together. The output that crosses it is still taken.
+    /// The output that crosses this is still taken.
     pub bytes: usize,
 }
 
@@ -80,7 +79,7 @@ impl Tenancy {
     }
 
     /// Plans a commit. Nothing is forgotten until it is [confirmed](Self::confirm).
-    pub fn cut(&mut self, load: &mut Load, now: Moment) -> Cut {
+    pub fn cut(&mut self, mut load: Load, now: Moment) -> Cut {
         // A blocked lane's offset and note still go, since a full disk has room for those.
         let (lane, is_blocked) = (self.lane.clone(), now < self.blocked_until);
         lane.change(|work| {

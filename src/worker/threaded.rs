@@ -120,6 +120,7 @@ impl Control {
             let status = self.status.lock();
             (status.is_stopping, status.asked)
         };
+        let mut answered = 0;
         loop {
             let (is_stopping, asked) = look();
             if is_stopping && !dispatcher.is_leaving() {
@@ -127,11 +128,10 @@ impl Control {
             }
             let next = dispatcher.turn();
             let stall = dispatcher.stall().cloned();
-            let is_drained = matches!(next, Next::Wait(_)) && dispatcher.is_drained();
-            self.tell(|status| {
-                status.stall = stall.as_ref().map(|(_, error)| error.clone());
-                status.answered = if is_drained { asked } else { status.answered };
-            });
+            if asked > answered && matches!(next, Next::Wait(_)) && dispatcher.is_drained() {
+                answered = asked;
+            }
+            self.tell(|status| (status.stall, status.answered) = (stall.clone().map(|(_, error)| error), answered));
             match (next, stall) {
                 (Next::End(outcome), _) => return outcome,
                 (_, Some((since, error))) if dispatcher.now() >= since + max_stall && !dispatcher.is_leaving() => {

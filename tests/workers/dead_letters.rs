@@ -43,7 +43,7 @@ fn a_dead_letter_says_where_it_came_from_and_why() {
 fn the_largest_record_is_retried_set_aside_and_sent_back_under_the_longest_names() {
     let by_write = Config::default().buffer_bytes(64 << 10).journal_bytes(256 << 10);
     for config in [Config::default().max_record_bytes(100_000), by_write, Config::default().max_write_bytes(1024)] {
-        let (shop, group) = (Shop::on(Simulation::new(1), config, 1), "é".repeat(124) + "/");
+        let (mut shop, group) = (Shop::on(Simulation::new(1), config, 1), "é".repeat(124) + "/");
         let source = shop.create_topic(&"t".repeat(249), TopicConfig::default()).unwrap();
         let filler = vec![7; 100_000];
         let fits = |&bytes: &usize| source.append(Record::new(&filler[..bytes])).is_ok();
@@ -60,9 +60,20 @@ fn the_largest_record_is_retried_set_aside_and_sent_back_under_the_longest_names
         assert_eq!(shop.send_back_dead_letters(&group, u64::MAX).unwrap(), 1);
         worker.drain().unwrap();
         drop(worker);
+        shop.sim.cut_power();
+        shop.open_again();
         let letter = shop.dead_letters(&group).unwrap().next().unwrap().unwrap();
         assert_eq!((sizes, letter.record.key(), letter.error), (vec![largest; 4], None, "€".repeat(341)));
     }
+}
+
+#[test]
+fn a_record_over_a_limit_that_was_lowered_since_is_set_aside_too() {
+    let shop = Shop::new(1);
+    shop.orders.append(Record::new(vec![7; 1 << 20])).and_then(|_| shop.close()).unwrap();
+    let shop = Shop::on(shop.sim, Config::default().max_record_bytes(100), 1);
+    shop.stepped(config(), refuse).drain().unwrap();
+    assert_eq!(shop.dead()[0].record.value(), Some(&[7; 1 << 20][..]));
 }
 
 #[test]
