@@ -7,7 +7,7 @@ use super::{
     output::{self, Output},
     tenancy::{Cut, Load},
 };
-use crate::{Error, Result, format::PartitionId, group::redelivery};
+use crate::{Error, Result, format::PartitionId, group::redelivery, sys::Moment};
 use std::{mem, time::Duration};
 
 /// Beyond this, gathering more into a write saves nothing, and others wait longer behind it.
@@ -167,9 +167,9 @@ impl Dispatcher {
         }
     }
 
-    /// Leaves a lane's outputs out of its commits for a while.
+    /// Leaves a lane's outputs out of its commits for a while, or for good if the worker is leaving.
     fn block(&mut self, id: PartitionId) {
-        let until = self.now() + RETRY_AFTER;
+        let until = if self.is_leaving() { Moment::NEVER } else { self.now() + RETRY_AFTER };
         self.lanes.by_id.entry(id).and_modify(|tenancy| tenancy.blocked_until = until);
         self.lanes.hurry(id);
     }

@@ -64,11 +64,16 @@ impl Pool {
         queue.sleepers.into_iter().for_each(Waker::wake);
     }
 
+    /// A lane with work for more threads is always queued, and is no reason to leave it.
+    fn has_other_than(&self, lane: &Arc<Lane>) -> bool {
+        self.has_queued.load(Relaxed) && self.queue.lock().lanes.iter().any(|other| !Arc::ptr_eq(other, lane))
+    }
+
     /// Runs lanes until the pool is closed.
     pub fn serve(&self, rules: &Rules, handler: &mut impl Handler) {
         let engine = rules.log.engine();
         while let Some(lane) = engine.block_on(Moment::NEVER, |waker| self.poll(Some(waker))).flatten() {
-            lane.run(rules, handler, stay_for(SLICE, &*engine.host, || self.has_queued.load(Relaxed)));
+            lane.run(rules, handler, stay_for(SLICE, &*engine.host, || self.has_other_than(&lane)));
         }
     }
 }

@@ -8,7 +8,7 @@ use super::{
     pool::stay_for,
 };
 use crate::{Log, Result, Topic, sys::Moment};
-use std::{fmt, task::Poll, time::Duration};
+use std::{fmt, mem, task::Poll, time::Duration};
 
 /// A worker that runs its handler on the calling thread, and only when it is asked to: for tests, for programs with a
 /// loop of their own, and for a simulation without threads. It keeps all of a [`Worker`](super::Worker)'s
@@ -111,7 +111,7 @@ impl SteppedWorker<'_> {
 
     fn retry_stalled(&mut self) {
         let Dispatcher { lanes, stalls, .. } = &mut self.dispatcher;
-        for &id in stalls.keys() {
+        for id in mem::take(stalls).into_keys() {
             lanes.by_id.entry(id).and_modify(|tenancy| tenancy.blocked_until = Moment::AT_ONCE);
             lanes.hurry(id);
         }
@@ -121,8 +121,10 @@ impl SteppedWorker<'_> {
     fn settle(&mut self) -> Result<Moment> {
         loop {
             self.dispatcher.lanes.urgency = Urgency::Now;
+            let stall = self.dispatcher.stall().filter(|_| !self.dispatcher.is_leaving()).cloned();
             match self.dispatcher.turn() {
-                Next::Turn => {}
+                // The turn after a stall commits what has room. More could wait for room, lane after lane, for ever.
+                Next::Turn => stall.map_or(Ok(()), |(_, error)| Err(error))?,
                 Next::Await(ticket, _) => {
                     // If the log has stopped, the next turn says so.
                     let _ = self.dispatcher.rules().log.engine().journal.wait_published(ticket);
