@@ -17,6 +17,7 @@ const GROUP: &str = "bench";
 const THREADS: u64 = 32;
 const RECORDS_PER_THREAD: u64 = 500;
 const KEYS: u64 = 1000;
+const HANDLING: Duration = Duration::from_millis(1);
 
 pub fn measure(rounds: Rounds) -> Result<Vec<Row>> {
     let fixture = Fixture::filled(RECORDS)?;
@@ -24,7 +25,8 @@ pub fn measure(rounds: Rounds) -> Result<Vec<Row>> {
         if is_worker { work(&fixture, WorkerConfig::default(), RECORDS, touch) } else { poll_loop(&fixture) }
     })?;
     drop(fixture);
-    let [many, one] = rounds.medians([THREADS, 1], by_key)?;
+    let cases = [Some(THREADS), Some(1), None];
+    let [many, one, bare] = rounds.medians(cases, |threads| threads.map_or_else(|| Ok(bare_threads()), by_key))?;
     Ok(vec![
         Row::ratio("a worker with an empty handler against a poll loop", "records/s", empty).at_least(0.3),
         Row::ratio(
@@ -33,6 +35,7 @@ pub fn measure(rounds: Rounds) -> Result<Vec<Row>> {
             [many, one * THREADS as f64],
         )
         .at_least(0.8),
+        Row::ratio("the same, against 32 bare threads that only sleep", "records/s", [many, bare]),
     ])
 }
 
@@ -54,7 +57,14 @@ fn by_key(threads: u64) -> Result<f64> {
     let (fixture, records, mut rng) = (Fixture::durable(1)?, threads * RECORDS_PER_THREAD, fastrand::Rng::with_seed(1));
     fixture.topic.append_all((0..records).map(|number| record(number).key(rng.u64(..KEYS).to_be_bytes())))?;
     let config = WorkerConfig::default().order(Order::Key).threads(threads as usize);
-    work(&fixture, config, records, |_| thread::sleep(Duration::from_millis(1)))
+    work(&fixture, config, records, |_| thread::sleep(HANDLING))
+}
+
+/// How far the machine itself scales.
+fn bare_threads() -> f64 {
+    let (start, sleep) = (Instant::now(), || (0..RECORDS_PER_THREAD).for_each(|_| thread::sleep(HANDLING)));
+    thread::scope(|scope| (0..THREADS).for_each(|_| _ = scope.spawn(sleep)));
+    (THREADS * RECORDS_PER_THREAD) as f64 / start.elapsed().as_secs_f64()
 }
 
 /// From before the worker starts until its last commit is durable.

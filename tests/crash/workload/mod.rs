@@ -4,6 +4,7 @@
 //! [`operations`] a function for each call. Then list those in [`mix`].
 
 mod history;
+mod jobs;
 mod later;
 mod mix;
 mod model;

@@ -1,6 +1,6 @@
 //! What a log should hold, in the plainest terms: no journal, no files and no durability.
 
-use super::{later::Later, payload::Payload};
+use super::{jobs::Jobs, later::Later, payload::Payload};
 use skidway::{Compression, Position};
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -21,6 +21,7 @@ pub struct Model {
     pub producers: BTreeMap<Name, Producer>,
     pub transactions: BTreeMap<u64, Transaction>,
     pub later: Later,
+    pub jobs: Jobs,
 }
 
 /// Tells a topic from a later one of the same name.

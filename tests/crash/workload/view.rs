@@ -1,6 +1,7 @@
 //! All that a user can see of a log, and whether a model agrees with it.
 
 use super::{
+    jobs::{JOBS, JobsView},
     later::{LaterView, REMINDERS},
     model::{self, GROUPS, Model, Name, Producer, Progress, Settings, Slot, Upkeep},
     payload::{KEYS, Payload},
@@ -13,6 +14,7 @@ pub struct View {
     topics: Vec<(String, TopicView)>,
     pub producers: Vec<(String, Producer)>,
     later: LaterView,
+    jobs: JobsView,
 }
 
 #[derive(Debug, PartialEq)]
@@ -33,7 +35,8 @@ pub struct PartitionView {
 
 impl View {
     pub fn read(log: &Log) -> Result<Self> {
-        let topics = log.topics()?.into_iter().filter(|topic| topic.name() != REMINDERS);
+        let topics =
+            log.topics()?.into_iter().filter(|topic| topic.name() != REMINDERS && !topic.name().starts_with(JOBS));
         let topics = topics.map(|topic| Ok((topic.name().to_owned(), TopicView::read(log, &topic)?)));
         let producers = log.producers()?.into_iter().map(|info| {
             let progress = Progress { sequence: info.last_sequence, cursor: info.cursor };
@@ -43,6 +46,7 @@ impl View {
             topics: topics.collect::<Result<_>>()?,
             producers: producers.collect(),
             later: LaterView::read(log)?,
+            jobs: JobsView::read(log)?,
         })
     }
 
@@ -68,6 +72,7 @@ impl View {
             && topics_agree
             && producers_agree
             && self.later.agrees_with(&model.later)
+            && self.jobs.agrees_with(&model.jobs)
     }
 }
 

@@ -11,6 +11,7 @@ pub mod topics;
 pub mod transactions;
 pub mod trouble;
 pub mod upkeep;
+pub mod workers;
 pub mod writes;
 
 use super::{
