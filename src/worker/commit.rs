@@ -148,9 +148,11 @@ impl Dispatcher {
         match (Refusal::of(&error), output.map(|(place, output)| (*place, &**output))) {
             (Refusal::Shortage, Some(_)) => self.stall_on(id, &error, Wanting::RoomForOutputs),
             (Refusal::Shortage, None) => self.stall_on(id, &error, Wanting::AnyRoom),
-            (Refusal::Passing, Some(_)) => self.block(id),
+            (Refusal::Passing, Some(_)) if !self.is_leaving() => self.block(id),
             // It is made again for the next try.
-            (_, Some((_, Output::DeadLetter(_)))) if matches!(error, Error::TopicDeleted { .. }) => self.block(id),
+            (_, Some((_, Output::DeadLetter(_)))) if matches!(error, Error::TopicDeleted { .. }) => {
+                self.lanes.hurry(id)
+            }
             // Later records have run, so another attempt would be out of order.
             (Refusal::BadRecord, Some((place, &Output::Emitted(_, attempt)))) => {
                 let (lane, chunk) = (&tenancy.lane, tenancy.lane.work.lock().window.chunk(place).clone());

@@ -18,6 +18,7 @@ pub(super) struct Dispatcher {
     error: Option<Error>,
     commit_due: Moment,
     is_leaving: bool,
+    has_panicked: bool,
     waker: Waker,
 }
 
@@ -45,7 +46,16 @@ impl Dispatcher {
         let feed = Feed::join(log, group, topics, config.consumer.clone())?;
         let lanes = Lanes::new(Arc::new(Rules { log: log.clone(), group: group.to_owned(), config }));
         let (waker, stalls) = (lanes.inbox.clone().into(), BTreeMap::new());
-        Ok(Self { lanes, feed, stalls, error: None, commit_due: Moment::AT_ONCE, is_leaving: false, waker })
+        Ok(Self {
+            lanes,
+            feed,
+            stalls,
+            error: None,
+            commit_due: Moment::AT_ONCE,
+            is_leaving: false,
+            has_panicked: false,
+            waker,
+        })
     }
 
     pub fn rules(&self) -> &Arc<Rules> {
@@ -63,7 +73,10 @@ impl Dispatcher {
 
     /// Reads no more, and gives up each partition once its handlers have returned and their work is committed.
     pub fn leave(&mut self, deadline: Moment) {
-        self.is_leaving = true;
+        if !mem::replace(&mut self.is_leaving, true) {
+            // Outputs that were refused get a last try.
+            self.lanes.by_id.values_mut().for_each(|tenancy| tenancy.blocked_until = Moment::AT_ONCE);
+        }
         Vec::from_iter(self.lanes.by_id.keys().copied()).into_iter().for_each(|id| self.lanes.leave(id, deadline));
     }
 
@@ -87,8 +100,17 @@ impl Dispatcher {
 
     /// Reads and commits what it can. It blocks only for the disk.
     pub fn turn(&mut self) -> Next {
+        if self.has_panicked {
+            return self.end();
+        }
         match contain_panic(|| self.try_turn()) {
             Ok(next) => next,
+            // A commit may be stored and not confirmed, and must not be made again.
+            Err(bug @ Error::Internal { .. }) => {
+                self.has_panicked = true;
+                self.fail(bug);
+                self.end()
+            }
             Err(error) if self.error.is_none() => {
                 self.fail(error);
                 Next::Turn

@@ -2,6 +2,7 @@
 
 use super::{
     Failure,
+    deferred::due_after,
     letter::Letter,
     output::{self, Emit, Output},
 };
@@ -97,31 +98,35 @@ impl<'a> Job<'a> {
     /// Emits a record. It does not block, and fails as [`WriteBatch::append`] does: all that one attempt emits must
     /// fit in one write.
     pub fn append(&mut self, topic: &Topic, record: Record) -> Result<()> {
-        self.emit(topic, record, |batch, record| batch.append(topic, record).map(|()| None))
+        self.emit(topic, record, None)
     }
 
     /// Emits a record that is delivered at `due`, as [`WriteBatch::append_at`] does.
     pub fn append_at(&mut self, topic: &Topic, record: Record, due: SystemTime) -> Result<()> {
-        self.emit(topic, record, |batch, record| batch.append_at(topic, record, due).map(|_| Some(due)))
+        self.emit(topic, record, Some(due))
     }
 
     /// Emits a record that is delivered `delay` from now.
     pub fn append_after(&mut self, topic: &Topic, record: Record, delay: Duration) -> Result<()> {
-        self.emit(topic, record, |batch, record| batch.append_after(topic, record, delay).map(|id| Some(id.due())))
+        self.emit(topic, record, Some(due_after(self.log.engine(), delay)))
     }
 
-    /// `rehearse` gives when the record is due, if it is delayed.
-    fn emit(
-        &mut self,
-        topic: &Topic,
-        record: Record,
-        rehearse: impl FnOnce(&mut WriteBatch, Record) -> Result<Option<SystemTime>>,
-    ) -> Result<()> {
-        let emitted = self.emitted();
-        let due =
-            topic.shared.check_exists().and_then(|()| rehearse(&mut emitted.rehearsal, output::borrowed(&record)));
-        let kept = due.map(|due| emitted.emits.push(Emit { topic: topic.clone(), record: output::owned(record), due }));
-        kept.inspect_err(|refusal| self.spoil(refusal))
+    fn emit(&mut self, topic: &Topic, record: Record, due: Option<SystemTime>) -> Result<()> {
+        let (log, emitted) = (self.log, self.emitted());
+        let emit = Emit { topic: topic.clone(), record: output::owned(record), due };
+        match topic.shared.check_exists().and_then(|()| emit.add_to(&mut emitted.rehearsal)) {
+            Ok(()) => {}
+            // A log's first delayed record needs the disk. That is no fault of the handler's, and the commit waits for it.
+            Err(Error::DiskFull { .. } | Error::NoRoom { .. } | Error::Io { .. }) => {
+                emitted.rehearsal = log.write_batch();
+            }
+            Err(refusal) => {
+                self.spoil(&refusal);
+                return Err(refusal);
+            }
+        }
+        emitted.emits.push(emit);
+        Ok(())
     }
 
     fn emitted(&mut self) -> &mut Emitted {

@@ -34,8 +34,8 @@ pub(super) struct Lanes {
     /// Those that may have something to commit, and how soon.
     pub changed: BTreeSet<PartitionId>,
     pub urgency: Urgency,
-    /// Those that were refused records for want of room, and those of them that may have some again.
-    crowded_out: BTreeSet<PartitionId>,
+    /// Those that were refused records for want of room, oldest first, and those that may have some again.
+    crowded_out: Vec<PartitionId>,
     pub to_resume: Vec<PartitionId>,
     timers: BTreeSet<(Moment, PartitionId)>,
     pub source_partitions: usize,
@@ -118,15 +118,16 @@ impl Lanes {
             window.drop_before(window.end);
         });
         self.by_id.remove(&id);
-        self.to_resume.extend(mem::take(&mut self.crowded_out));
+        self.to_resume.append(&mut self.crowded_out);
     }
 
     /// The cut is durable.
     pub fn confirm(&mut self, id: PartitionId, cut: Cut) {
         let again_at = self.account(id, |tenancy| tenancy.confirm(cut));
         self.set_timer(id, again_at);
+        // They go first, or the lane that frees room would always take it again.
+        self.to_resume.append(&mut self.crowded_out);
         self.to_resume.push(id);
-        self.to_resume.extend(mem::take(&mut self.crowded_out));
     }
 
     /// Changes a lane's window, and keeps the totals right.
@@ -174,14 +175,17 @@ impl Intake for Lanes {
     fn room(&mut self, id: PartitionId) -> Option<(usize, usize)> {
         let lane = &self.by_id.get(&id).filter(|tenancy| tenancy.leave_by.is_none())?.lane;
         let (total, config) = (self.in_flight[lane.source as usize], &self.rules.config);
-        // Each lane may take one record beyond its share, which many lanes of large records would add up.
-        if total.bytes >= config.max_in_flight_bytes && total.lanes > config.threads {
-            self.crowded_out.insert(id);
-            return None;
-        }
         let ((records, bytes), window) = (self.share(lane.source), &lane.work.lock().window);
         let room = (records.saturating_sub(window.len()), bytes.saturating_sub(window.bytes));
-        (room.0 > 0 && room.1 > 0).then_some(room)
+        if room.0 == 0 || room.1 == 0 {
+            return None;
+        }
+        // Each lane may take one record beyond its share, which many lanes of large records would add up.
+        if total.bytes >= config.max_in_flight_bytes && total.lanes > config.threads {
+            self.crowded_out.push(id);
+            return None;
+        }
+        Some(room)
     }
 
     fn take(&mut self, part: Part) {

@@ -59,13 +59,9 @@ impl SteppedWorker<'_> {
     /// Makes one attempt, and blocks until what can then be committed is durable. Gives `false` if no record is ready.
     pub fn step(&mut self) -> Result<bool> {
         self.retry_stalled();
-        self.settle()?;
-        let has_run = self.run_a_lane(|| false);
-        // A trial that was left open would count a death against a record that is not running.
-        self.dispatcher.lanes.adjourn(true);
-        let settled = self.settle();
-        self.dispatcher.lanes.adjourn(false);
-        settled.map(|_| has_run)
+        let has_run = self.settle().map(|_| self.run_a_lane(|| false));
+        let settled = self.settle_without_trials();
+        has_run.and_then(|has_run| settled.map(|_| has_run))
     }
 
     /// Handles records until none is ready, and blocks until that is durable. It waits neither for new records nor for
@@ -74,7 +70,7 @@ impl SteppedWorker<'_> {
         self.retry_stalled();
         let host = self.dispatcher.rules().log.engine().host.clone();
         loop {
-            let until = self.settle()?;
+            let until = self.settle().inspect_err(|_| _ = self.settle_without_trials())?;
             // Nothing is committed while handlers run, so they get the thread for a while at a time.
             let (end, mut has_run) = (host.now() + COMMIT_INTERVAL, false);
             while !(has_run && host.now() >= end) && self.run_a_lane(stay_for(end - host.now(), &*host, || true)) {
@@ -115,6 +111,14 @@ impl SteppedWorker<'_> {
             lanes.by_id.entry(id).and_modify(|tenancy| tenancy.blocked_until = Moment::AT_ONCE);
             lanes.hurry(id);
         }
+    }
+
+    /// A trial that was left open between calls would count a death against a record that is not running.
+    fn settle_without_trials(&mut self) -> Result<Moment> {
+        self.dispatcher.lanes.adjourn(true);
+        let settled = self.settle();
+        self.dispatcher.lanes.adjourn(false);
+        settled
     }
 
     /// Reads and commits all that it can. Gives when a backoff is next over.

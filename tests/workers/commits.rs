@@ -108,6 +108,27 @@ fn the_least_room_in_flight_still_gets_through() {
 }
 
 #[test]
+fn partitions_take_turns_at_the_bytes_in_flight() {
+    let shop = Shop::new(16);
+    shop.orders.append_all((0..320).map(|number| Record::new(vec![0; 70_000]).partition(number % 16))).unwrap();
+    let mut worker = shop.stepped(config().max_in_flight_bytes(300_000), |_| Ok(()));
+    (0..48).for_each(|_| assert!(worker.step().unwrap()));
+    assert!((0..16).all(|partition| shop.offset(partition) > 0));
+}
+
+#[test]
+fn a_shutdown_that_abandons_finished_work_says_so() {
+    let shop = Shop::new(1).stocked(0..1, 1);
+    let payments = shop.create_topic("payments", TopicConfig::default().dedup_window(10)).unwrap();
+    let mut transaction = shop.begin().unwrap();
+    transaction.append(&payments, numbered(99).id("held")).unwrap();
+    let mut worker = shop.stepped(config(), |job| Ok(job.append(&payments, job.record().id("held"))?));
+    worker.run_until_idle().unwrap();
+    assert!(matches!(worker.shutdown(), Err(Error::IdInFlight { .. })));
+    assert_eq!(shop.offset(0), 0);
+}
+
+#[test]
 fn a_gathered_commit_past_the_write_limit_is_split() {
     let mut shop = Shop::new(3).stocked(0..300, 1);
     shop.close().unwrap();

@@ -12,6 +12,8 @@ pub use crate::{config::Decision, format::delayed::DelayedId};
 pub use delayed::{DelayedInfo, Undeliverable};
 pub use prepared::PreparedInfo;
 
+pub(super) use delayed::after as due_after;
+
 use crate::{
     Log, Result,
     engine::{Engine, Job, Patience},

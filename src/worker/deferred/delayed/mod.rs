@@ -14,6 +14,7 @@ mod undeliverable;
 mod upkeep;
 
 pub(super) use schedule::Scheduling;
+pub(in crate::worker) use schedule::after;
 pub use undeliverable::Undeliverable;
 
 use super::shelf::{Shelf, until_undisturbed};

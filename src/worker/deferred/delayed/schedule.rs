@@ -115,7 +115,7 @@ impl Topic {
     }
 }
 
-fn after(engine: &Engine, delay: Duration) -> SystemTime {
+pub(in crate::worker) fn after(engine: &Engine, delay: Duration) -> SystemTime {
     // The clock's reading is rounded down, and the record must not be early.
     let now = Duration::from_millis(engine.host.wall_ms().max(0) as u64 + 1);
     SystemTime::UNIX_EPOCH.checked_add(now.saturating_add(delay)).unwrap_or(DelayedId::LAST.due())
