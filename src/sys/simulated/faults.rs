@@ -74,6 +74,7 @@ pub struct Calls {
     kind: Option<Call>,
     path_part: String,
     to_skip: u64,
+    to_take: Option<u64>,
 }
 
 impl Calls {
@@ -97,10 +98,16 @@ impl Calls {
         Self { to_skip: count, ..self }
     }
 
+    /// Leaves out all but the first `count` of those that are left.
+    pub fn first(self, count: u64) -> Self {
+        Self { to_take: Some(count), ..self }
+    }
+
     /// Counts a call, and gives whether it is one of these.
     pub(super) fn see(&mut self, call: Call, path: &Path) -> bool {
         let is_of_kind = self.kind.is_none_or(|kind| kind == call);
         let matches = is_of_kind && (self.path_part.is_empty() || path.to_string_lossy().contains(&self.path_part));
-        matches && self.to_skip.checked_sub(1).map(|left| self.to_skip = left).is_none()
+        let count_down = |count: &mut u64| count.checked_sub(1).map(|left| *count = left).is_some();
+        matches && !count_down(&mut self.to_skip) && self.to_take.as_mut().is_none_or(count_down)
     }
 }

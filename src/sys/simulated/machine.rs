@@ -176,7 +176,7 @@ impl Machine {
     }
 
     pub fn cut_power_keeping(&self, mut survives: impl FnMut() -> bool) {
-        self.lock().cut_power_keeping(&mut survives);
+        self.lock().cut_power_keeping(&mut |_| survives());
     }
 
     pub fn counters(&self) -> Counters {
@@ -253,21 +253,32 @@ impl State {
         self.tree.close_all();
     }
 
+    /// Half the time each file and directory has odds of its own, so that one loses all while the others keep all.
     fn cut_power(&mut self) {
-        let mut survives = self.chance_of_surviving();
-        self.cut_power_keeping(&mut survives);
+        let mut rng = self.rng.fork();
+        let (is_uneven, mut percent, mut current) = (rng.bool(), any_percent(&mut rng), None);
+        self.cut_power_keeping(&mut |node| {
+            if is_uneven && current.replace(node) != Some(node) {
+                percent = [0, 50, 100, 100][rng.usize(..4)];
+            }
+            rng.u8(..100) < percent
+        });
     }
 
-    fn cut_power_keeping(&mut self, survives: &mut dyn FnMut() -> bool) {
+    fn cut_power_keeping(&mut self, survives: &mut dyn FnMut(NodeId) -> bool) {
         self.kill();
         self.counters.power_cuts += 1;
         self.tree.lose_power(survives);
     }
 
-    /// A fair coin would hardly ever keep a whole frame, or lose all of one, so the odds are drawn first.
     pub fn chance_of_surviving(&mut self) -> impl FnMut() -> bool + use<> {
         let mut rng = self.rng.fork();
-        let percent = [0, 0, 10, 50, 50, 80, 95, 100][rng.usize(..8)];
+        let percent = any_percent(&mut rng);
         move || rng.u8(..100) < percent
     }
+}
+
+/// A fair coin would hardly ever keep a whole frame, or lose all of one, so the odds are drawn first.
+fn any_percent(rng: &mut Rng) -> u8 {
+    [0, 0, 10, 50, 50, 80, 95, 100][rng.usize(..8)]
 }

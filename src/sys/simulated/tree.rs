@@ -222,11 +222,12 @@ impl Tree {
     }
 
     /// Keeps only what the root still leads to. No handle may be used afterwards, since the nodes are numbered anew.
-    pub fn lose_power(&mut self, survives: Survives) {
+    /// `survives_in` is told which file or directory each question is about.
+    pub fn lose_power(&mut self, survives_in: &mut dyn FnMut(NodeId) -> bool) {
         let mut kept = vec![Node { handles: 0, ..self.nodes[ROOT.0].clone() }];
         let (mut next, mut renumbered) = (0, vec![None; self.nodes.len()]);
         while let Some(node) = kept.get_mut(next) {
-            let mut body = Body::clone(&node.body);
+            let (mut body, survives) = (Body::clone(&node.body), &mut || survives_in(NodeId(next)));
             match &mut body {
                 Body::File(file) => file.lose_power(survives),
                 Body::Directory(directory) => {
