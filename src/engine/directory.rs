@@ -53,7 +53,7 @@ impl Directory {
     /// Locks the directory, and makes a log in it if it has none. An existing log is not changed.
     pub fn open(system: &System, path: &Path, config: &Config) -> Result<(Self, Found)> {
         let disk = &system.disk;
-        let parents = disk.create_dirs(path)?;
+        disk.create_dirs(path)?;
         let names = disk.list(path)?;
         if !names.iter().any(|name| COPIES.contains(&name.as_str())) {
             refuse_strangers(path, &names)?;
@@ -72,7 +72,6 @@ impl Directory {
             }
             found => found?,
         };
-        parents.into_iter().try_for_each(|parent| disk.sync_dir(parent))?;
         Ok((directory, found))
     }
 

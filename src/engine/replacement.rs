@@ -1,6 +1,6 @@
 //! Gives a log that nobody has open a new checkpoint and an empty journal, in one step as far as any crash can tell.
 //!
-//! The step is the first copy of the checkpoint taking its name. From then until the journal takes its own, the salts
+//! The step is either copy of the checkpoint taking its name. From then until the journal takes its own, the salts
 //! differ, so the log refuses to open and the next repair finds the new journal.
 
 use super::{Remains, directory};
@@ -77,7 +77,6 @@ impl Remains {
             file.write_at(&bytes, 0)?;
             file.sync()?;
             disk.rename(file.path(), &copy)?;
-            disk.sync_dir(directory)?;
         }
         name_journal()?;
 
