@@ -140,3 +140,18 @@ fn segments_without_a_checkpoint_are_damage_and_are_kept() {
     assert_fails!(Log::open(log.path(), Config::default()), Error::Corrupt { .. });
     assert_eq!(files(log.path(), "log"), segments);
 }
+
+#[test]
+fn records_are_still_stored_after_a_partitions_directory_is_lost() {
+    let directory = tempfile::tempdir().unwrap();
+    let open = || Log::open(&directory, Config::default()).unwrap().ensure_topic("t", TopicConfig::default()).unwrap();
+    open().append(Record::new("lost")).unwrap();
+    fs::remove_dir_all(directory.path().join("topics/0")).unwrap();
+
+    let log = Log::open(&directory, Config::default()).unwrap();
+    log.topic("t").unwrap().append(Record::new("new")).unwrap();
+    log.close().unwrap();
+    let topic = open();
+    assert_fails!(topic.get(0, 0), Error::Corrupt { .. });
+    assert_eq!(topic.get(0, 1).unwrap().unwrap().value(), Some(&b"new"[..]));
+}

@@ -3,7 +3,7 @@
 use crate::support::*;
 use skidway::{
     Config, Durability, Error, Record, TopicConfig,
-    sim::{Call, Calls, Fault, Simulation},
+    sim::{Call, Calls, Capabilities, Fault, Simulation},
 };
 use std::{thread, time::Duration};
 
@@ -166,4 +166,54 @@ fn buffered_records_in_the_padding_of_a_stale_frame_survive_a_kill() {
         sim.kill();
         assert_eq!(values(&open(&sim).1), acknowledged, "after {filler_bytes} bytes");
     }
+}
+
+#[test]
+fn a_topic_whose_deletion_a_power_cut_can_take_back_keeps_its_files() {
+    let sim = Simulation::new(1);
+    let (log, orders) = open_as(&sim, Durability::Buffered);
+    let acknowledged = append_some(&orders, 10);
+    log.checkpoint().unwrap();
+    sim.inject(Calls::of(Call::Sync), Fault::Kill);
+    assert!(log.delete_topic("orders").is_err());
+
+    // The next open finds the deletion in the page cache, and its checkpoint removes the files.
+    for sync in 0..4 {
+        let sim = sim.fork(sync);
+        let log = sim.open(DIRECTORY, tiny(Durability::Buffered)).unwrap();
+        sim.inject(Calls::of(Call::Sync).after(sync), Fault::Kill);
+        assert!(log.checkpoint().is_err());
+        for cut in (0..10).map(|seed| sim.fork(seed)).inspect(Simulation::cut_power) {
+            assert!(try_open(&cut).unwrap().topic("orders").map_or(true, |orders| values(&orders) == acknowledged));
+        }
+    }
+}
+
+#[test]
+fn a_log_opens_whatever_a_power_cut_leaves_of_its_making() {
+    for sync in 0.. {
+        let sim = Simulation::new(sync);
+        sim.inject(Calls::of(Call::Sync).after(sync), Fault::Kill);
+        if try_open(&sim).is_ok() {
+            return assert!(sync > 5);
+        }
+        for cut in (0..60).map(|ending| sim.fork(ending)).inspect(Simulation::cut_power) {
+            let _log = try_open(&cut).unwrap_or_else(|error| panic!("at sync {sync}, {cut:?}: {error}"));
+            cut.kill();
+        }
+    }
+}
+
+#[test]
+fn a_value_that_a_buffered_log_has_erased_does_not_return_to_its_journal() {
+    let sim = Simulation::new(1);
+    // Syncing the whole disk would cover the journal by chance.
+    sim.set_capabilities(Capabilities::default());
+    let log = sim.open(DIRECTORY, tiny(Durability::Buffered)).unwrap();
+    let config = TopicConfig::default().compact(true).compaction_deadline(Duration::from_secs(3600));
+    let table = log.create_topic("table", config).unwrap();
+    table.append_all([Record::new("a secret").key("alice"), Record::tombstone("alice")]).unwrap();
+    log.sync().and_then(|()| log.maintain()).unwrap();
+    lose_all_unsynced(&sim);
+    assert!(!sim.read_file(JOURNAL).unwrap().windows(8).any(|bytes| bytes == b"a secret"));
 }

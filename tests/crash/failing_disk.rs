@@ -152,3 +152,30 @@ fn a_failed_read_is_an_error_and_the_next_read_gives_the_records() {
     assert!(matches!(orders.get(0, 0), Err(Error::Io { path, .. }) if path == files_with(&sim, "log")[0]));
     assert_eq!(values(&orders), acknowledged);
 }
+
+#[test]
+fn a_close_that_finds_no_room_for_its_checkpoint_still_makes_buffered_records_durable() {
+    let sim = Simulation::new(1);
+    let (log, orders) = open_as(&sim, Durability::Buffered);
+    let acknowledged = append_some(&orders, 10);
+    sim.set_capacity(Some(sim.used_bytes()));
+    assert!(matches!(log.close(), Err(Error::DiskFull { .. })));
+    lose_all_unsynced(&sim);
+    assert_eq!(values(&open(&sim).1), acknowledged);
+}
+
+#[test]
+fn what_an_open_on_a_full_disk_found_only_in_the_page_cache_survives_once_it_is_served() {
+    let sim = Simulation::new(1);
+    open(&sim).0.close().unwrap();
+    sim.set_capacity(Some(sim.used_bytes()));
+    // Each round takes more of the journal, until an open has too little left to write a frame of its own.
+    for _ in 0..12 {
+        let log = try_open(&sim).unwrap();
+        let cut = sim.fork(1);
+        lose_all_unsynced(&cut);
+        assert_eq!(try_open(&cut).unwrap().producers().unwrap(), log.producers().unwrap());
+        sim.inject(Calls::of(Call::Sync), Fault::Kill);
+        assert!(log.producer("importer").is_err());
+    }
+}

@@ -10,6 +10,7 @@ mod failing_disk;
 mod indexes;
 mod panics;
 mod random_histories;
+mod recovery;
 mod shutdown;
 mod support;
 mod threads;

@@ -1,11 +1,11 @@
-//! A fault at every call of an import and of a backup, on the simulated disk.
+//! A fault at every call of an import, an export and a backup, on the simulated disk.
 
 use crate::support::*;
 use skidway::{
     Config, Error,
     Isolation::ReadUncommitted,
     Log, Record,
-    sim::{Calls, Fault, Simulation},
+    sim::{Call, Calls, Fault, Simulation},
 };
 use std::path::Path;
 
@@ -29,9 +29,34 @@ fn at_every_call(base: &Simulation, fault: Fault, work: impl Fn(&Log) -> bool, c
         sim.cut_power();
         check(&sim, succeeded);
         if !has_struck {
-            return assert!(succeeded && call > 20);
+            assert!(succeeded && call > 20);
+            break;
         }
     }
+    at_every_sync(base, fault, work, check);
+}
+
+/// The most is at stake just before a sync, so each of those moments gets many endings, and so does success.
+fn at_every_sync(base: &Simulation, fault: Fault, work: impl Fn(&Log) -> bool, check: impl Fn(&Simulation, bool)) {
+    for sync in 0.. {
+        println!("{fault:?} at sync {sync}");
+        let sim = base.fork(sync);
+        let log = sim.open("/log", config()).unwrap();
+        sim.inject(Calls::of(Call::Sync).after(sync), if fault == Fault::PowerCut { Fault::Kill } else { fault });
+        let succeeded = work(&log);
+        sim.clear_faults();
+        if fault == Fault::Error {
+            let _ = log.close();
+        }
+        power_cuts(&sim, sync).for_each(|cut| check(&cut, succeeded));
+        if sim.counters().faults == 0 {
+            return;
+        }
+    }
+}
+
+fn power_cuts(sim: &Simulation, seed: u64) -> impl Iterator<Item = Simulation> {
+    (0..12).map(move |ending| sim.fork(seed * 100 + ending)).inspect(Simulation::cut_power)
 }
 
 #[test]
@@ -74,24 +99,72 @@ fn appends_to_an_imported_topic_survive_a_power_cut_before_any_checkpoint() {
     }
 }
 
-#[test]
-fn an_interrupted_backup_is_whole_or_does_not_pass_for_a_log() {
-    let base = Simulation::new(2);
-    let log = base.open("/log", config()).unwrap();
+/// It has a hundred records in segments, and ten more in the journal.
+fn killed_log() -> Simulation {
+    let sim = Simulation::new(2);
+    let log = sim.open("/log", config()).unwrap();
     let topic = log.create_topic("t", small_segments()).unwrap();
     append(&topic, 0..100);
     log.checkpoint().unwrap();
     append(&topic, 100..110);
-    let check = |sim: &Simulation, succeeded: bool| {
-        let is_empty = sim.files("/copy").unwrap_or_default().is_empty();
-        match sim.open("/copy", config()) {
-            Ok(copy) if copy.recovery().created => assert!(is_empty && !succeeded),
-            Ok(copy) => assert_eq!(numbers(&copy.topic("t").unwrap()), Vec::from_iter(0..110)),
-            Err(error) => assert!(!succeeded && matches!(error, Error::Corrupt { .. }), "{error}"),
-        }
-        assert_eq!(numbers(&sim.open_read_only("/log").unwrap().topic("t").unwrap()), Vec::from_iter(0..110));
-    };
-    for fault in [Fault::PowerCut, Fault::Error] {
-        at_every_call(&base, fault, |log| log.backup("/copy").is_ok(), check);
+    sim.kill();
+    sim
+}
+
+fn check_backup(sim: &Simulation, succeeded: bool) {
+    let is_empty = sim.files("/copies/1").unwrap_or_default().is_empty();
+    match sim.open("/copies/1", config()) {
+        Ok(copy) if copy.recovery().created => assert!(is_empty && !succeeded),
+        Ok(copy) => assert_eq!(numbers(&copy.topic("t").unwrap()), Vec::from_iter(0..110)),
+        Err(error) => assert!(!succeeded && matches!(error, Error::Corrupt { .. }), "{error}"),
     }
+    assert_eq!(numbers(&sim.open_read_only("/log").unwrap().topic("t").unwrap()), Vec::from_iter(0..110));
+}
+
+#[test]
+fn an_interrupted_backup_is_whole_or_does_not_pass_for_a_log() {
+    for fault in [Fault::PowerCut, Fault::Error] {
+        at_every_call(&killed_log(), fault, |log| log.backup("/copies/1").is_ok(), check_backup);
+    }
+}
+
+#[test]
+fn a_failed_backup_that_is_interrupted_as_it_clears_up_does_not_pass_for_a_log() {
+    for removal in 0..10 {
+        let sim = killed_log();
+        let log = sim.open("/log", config()).unwrap();
+        sim.inject(Calls::of(Call::Sync).on("/copies/1/checkpoint.1"), Fault::Error);
+        sim.inject(Calls::of(Call::Remove).after(removal), Fault::Kill);
+        assert!(log.backup("/copies/1").is_err());
+        power_cuts(&sim, removal).for_each(|cut| check_backup(&cut, false));
+    }
+}
+
+#[test]
+fn a_copy_is_durable_even_if_an_attempt_that_failed_made_the_directories_above_it() {
+    let copies: [fn(&Log, &str) -> bool; 2] =
+        [|log, path| log.backup(path).is_ok(), |log, path| log.topic("t").unwrap().export(path).is_ok()];
+    for copy in copies {
+        let sim = killed_log();
+        let log = sim.open("/log", config()).unwrap();
+        sim.inject(Calls::of(Call::CreateDirectory).on("/copies/1").after(1), Fault::Error);
+        assert!(!copy(&log, "/copies/1") && copy(&log, "/copies/1"));
+        sim.cut_power_keeping(|| false);
+        assert!(!sim.files("/copies/1").unwrap().is_empty());
+    }
+}
+
+#[test]
+fn an_interrupted_export_is_whole_or_is_named_as_unfinished() {
+    let (base, export) = (killed_log(), |log: &Log| log.topic("t").unwrap().export("/kafka/data").is_ok());
+    let exported = |sim: &Simulation| {
+        let paths = sim.files("/kafka/data/t-0").ok()?;
+        Some(Vec::from_iter(paths.into_iter().map(|path| (sim.read_file(&path).unwrap(), path))))
+    };
+    let undisturbed = base.fork(1);
+    assert!(export(&undisturbed.open("/log", config()).unwrap()));
+    let whole = exported(&undisturbed);
+    at_every_call(&base, Fault::PowerCut, export, |sim, succeeded| {
+        assert!(exported(sim) == whole || exported(sim).is_none() && !succeeded);
+    });
 }

@@ -169,3 +169,44 @@ fn an_idle_writer_leaves_the_disk_alone() {
     };
     assert_eq!(idle(), idle());
 }
+
+#[test]
+fn its_sync_makes_what_a_buffered_writer_has_acknowledged_survive_a_power_cut() {
+    let sim = Simulation::new(1);
+    let log = sim.open("/log", Config::default().durability(Durability::Buffered)).unwrap();
+    append(&log.create_topic("t", TopicConfig::default()).unwrap(), 0..3);
+    sim.open_read_only("/log").unwrap().sync().unwrap();
+    sim.cut_power_keeping(|| false);
+    assert_eq!(numbers(&sim.open("/log", Config::default()).unwrap().topic("t").unwrap()), [0, 1, 2]);
+}
+
+#[test]
+fn what_it_has_seen_while_the_writers_sync_is_stalled_survives_a_power_cut() {
+    let sim = Simulation::with_threads(1);
+    let log = sim.open("/log", Config::default()).unwrap();
+    let topic = log.create_topic("t", TopicConfig::default()).unwrap();
+    let stall = sim.pause(Calls::of(Call::Sync).first(1));
+    drop(topic.send(Record::new("0")).unwrap());
+    assert!(stall.wait_until_reached(PATIENCE));
+    let seen = numbers(&sim.open_read_only("/log").unwrap().topic("t").unwrap());
+    let cut = sim.fork(1);
+    cut.cut_power_keeping(|| false);
+    assert!(numbers(&cut.open("/log", Config::default()).unwrap().topic("t").unwrap()).starts_with(&seen));
+}
+
+#[test]
+fn it_opens_beside_a_buffered_writer_that_opened_on_a_full_disk() {
+    let (sim, config) =
+        (Simulation::new(1), Config::default().durability(Durability::Buffered).journal_bytes(256 << 10));
+    let log = sim.open("/log", config.clone()).unwrap();
+    append(&log.create_topic("t", TopicConfig::default()).unwrap(), 0..3);
+    log.sync().unwrap();
+    sim.set_capacity(Some(sim.used_bytes()));
+    // Each open takes a block of the journal, until they must stop doing so.
+    for _ in 0..30 {
+        sim.kill();
+        let _writer = sim.open("/log", config.clone()).unwrap();
+        assert_eq!(numbers(&sim.open_read_only("/log").unwrap().topic("t").unwrap()), [0, 1, 2]);
+        sim.kill();
+    }
+}

@@ -3,7 +3,7 @@
 use crate::sample::{self, DIRECTORY, PARTITIONS, Values};
 use skidway::{
     Durability, Error, LossKind, Record, Repair, TopicConfig, Transaction,
-    sim::{Calls, Fault, Simulation},
+    sim::{Call, Calls, Fault, Simulation},
 };
 use std::{
     collections::BTreeMap,
@@ -50,12 +50,15 @@ fn repair_and_check(sim: &Simulation, before: &Contents, case: &str) -> (Repair,
     assert!(all_files(sim) == files, "{case}: the plan changed a file");
     let done = sim.repair(DIRECTORY).unwrap_or_else(|error| panic!("{case}: {error}"));
     assert_eq!(done.to_string(), plan.to_string(), "{case}");
-    sim.cut_power();
+    sim.cut_power_keeping(|| false);
 
     let case = &format!("{case}\n{done}");
     for damage in done.damage.iter().filter(|damage| files.contains_key(&damage.path)) {
         let copy = done.set_aside.as_ref().unwrap().join(damage.path.strip_prefix(DIRECTORY).unwrap());
         assert!(sim.read_file(copy).unwrap() == files[&damage.path], "{case}: the damaged bytes were not kept");
+    }
+    if let Some(aside) = &done.set_aside {
+        assert_eq!(sim.read_file(aside.join("report.txt")).unwrap(), plan.to_string().as_bytes(), "{case}");
     }
     assert_eq!(sim.verify(DIRECTORY).unwrap().damage, [], "{case}");
     let log = sample::open(sim).unwrap_or_else(|error| panic!("{case}: {error}"));
@@ -391,4 +394,95 @@ fn a_repair_that_is_interrupted_at_any_call_ends_the_same_when_it_is_run_again()
         }
     }
     println!("{cases} interrupted repairs");
+}
+
+/// The computer after a repair that is killed at each of `syncs` in turn, when the most is at stake, and last after one
+/// that finishes.
+fn killed_at_each(syncs: Calls, before: &Simulation) -> Vec<Simulation> {
+    let mut all: Vec<Simulation> = Vec::new();
+    while all.last().is_none_or(|last| last.counters().faults > 0) {
+        let sim = before.fork(1);
+        sim.inject(syncs.clone().after(all.len() as u64), Fault::Kill);
+        let _interrupted = sim.repair(DIRECTORY);
+        all.push(sim);
+    }
+    all
+}
+
+/// Whatever a power cut leaves of each of `interrupted`, one more repair must end as one of `damaged` would have.
+fn check_ends_the_same(damaged: &Simulation, interrupted: &[Simulation]) {
+    let undisturbed = damaged.fork(1);
+    let notes = undisturbed.repair(DIRECTORY).unwrap().notes;
+    let expected = all_values(&undisturbed).unwrap();
+    for (number, sim) in (0..).zip(interrupted) {
+        for cut in (0..12).map(|ending| sim.fork(number * 12 + ending)).inspect(Simulation::cut_power) {
+            let last = cut.repair(DIRECTORY).unwrap();
+            assert!(last.notes.is_empty() || last.notes == notes, "{cut:?}: {last}");
+            assert_eq!(all_values(&cut).unwrap(), expected, "{cut:?}");
+        }
+    }
+}
+
+#[test]
+fn a_power_cut_as_a_repair_takes_effect_leaves_it_undone_or_done() {
+    let (killed, without_topics) = (sample::killed(), Simulation::new(1));
+    for (path, bytes) in all_files(&killed).into_iter().filter(|(path, _)| !path.starts_with("/srv/log/topics")) {
+        without_topics.write_file(path, &bytes).unwrap();
+    }
+    for damaged in [with_text_damaged(&killed, "plain 0.1"), without_topics] {
+        let interrupted = killed_at_each(Calls::of(Call::Sync), &damaged);
+        check_ends_the_same(&damaged, &interrupted[interrupted.len() - 6..]);
+    }
+}
+
+#[test]
+fn a_repair_that_is_interrupted_twice_ends_the_same() {
+    let damaged = with_text_damaged(&sample::killed(), "plain 0.1");
+    for once in killed_at_each(Calls::of(Call::Sync), &damaged).iter().rev().skip(1).take(3) {
+        check_ends_the_same(&damaged, &killed_at_each(Calls::of(Call::Sync).on("journal"), once));
+    }
+}
+
+#[test]
+fn what_is_written_after_a_repair_that_missed_only_its_last_sync_survives_the_next() {
+    let all = killed_at_each(Calls::of(Call::Sync), &with_text_damaged(&sample::killed(), "plain 0.1"));
+    let sim = &all[all.len() - 2];
+
+    let finished = sim.fork(1);
+    assert!(!finished.repair(DIRECTORY).unwrap().is_needed());
+    finished.cut_power_keeping(|| false);
+    assert_eq!(contents(&finished), contents(&all[all.len() - 1]));
+
+    let log = sample::open(sim).unwrap();
+    log.topic("orders").unwrap().append(Record::new("only in the journal")).unwrap();
+    sample::kill_when_idle(sim, &log);
+    let damaged = with_text_damaged(sim, "plain 0.3");
+    check_ends_the_same(&damaged, &killed_at_each(Calls::of(Call::Sync).on("journal"), &damaged));
+}
+
+#[test]
+fn a_longer_segment_in_the_place_of_another_is_set_aside_whole() {
+    let sim = sample::closed();
+    let before = contents(&sim);
+    let (segments, other) = (files_with(&sim, "log"), Simulation::new(1));
+    let log = sample::open(&other).unwrap();
+    // One batch that is short enough, and has more offsets than the segment should.
+    log.create_topic("t", TopicConfig::default()).unwrap().append_all((0..20).map(|_| Record::new(""))).unwrap();
+    log.close().unwrap();
+    sim.write_file(&segments[0], &other.read_file(&files_with(&other, "log")[0]).unwrap()).unwrap();
+    assert!(!repair_and_check(&sim, &before, "a longer segment").0.losses.is_empty());
+}
+
+#[test]
+fn segments_that_a_repair_adopts_survive_a_power_cut_though_the_log_never_synced_them() {
+    let sim = sample::killed();
+    let log = sample::open(&sim).unwrap();
+    sim.inject(Calls::of(Call::Sync).on("topics"), Fault::Kill);
+    log.checkpoint().unwrap_err();
+    let sim = without(sim, [JOURNAL]);
+    sim.repair(DIRECTORY).unwrap();
+    let repaired = contents(&sim);
+    assert!(repaired[0].0.values().any(|value| value == "plain 1.3"));
+    sim.cut_power_keeping(|| false);
+    assert_eq!(contents(&sim), repaired);
 }
