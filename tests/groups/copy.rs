@@ -16,14 +16,14 @@ use std::{
     time::Duration,
 };
 
-const KEYS: usize = 7;
+pub const KEYS: usize = 7;
 const CHILD_DIRECTORY: &str = "SKIDWAY_TEST_CHILD_DIRECTORY";
 const CHILD_SEED: &str = "SKIDWAY_TEST_CHILD_SEED";
 
-struct Pipeline {
-    log: Log,
-    source: Topic,
-    target: Topic,
+pub struct Pipeline {
+    pub log: Log,
+    pub source: Topic,
+    pub target: Topic,
 }
 
 /// Small limits, so that a crash can land in a checkpoint or a roll.
@@ -56,7 +56,7 @@ impl Pipeline {
     }
 
     /// Writes the records' copies, and gives the step that commits them.
-    fn stage(&self, records: &Records, rng: &mut Rng) -> Result<Box<dyn FnOnce() -> Result<()>>> {
+    pub fn stage(&self, records: &Records, rng: &mut Rng) -> Result<Box<dyn FnOnce() -> Result<()>>> {
         if rng.bool() {
             let mut batch = self.log.write_batch();
             records.iter().try_for_each(|record| batch.append(&self.target, record.into()))?;
@@ -78,7 +78,7 @@ impl Pipeline {
     }
 
     /// Checks that the target holds exactly the records that the group has passed, each key's in order. Gives how many.
-    fn check(&self) -> usize {
+    pub fn check(&self) -> usize {
         let passed = |partition| self.log.committed(GROUP, &self.source, partition).unwrap().unwrap_or(0);
         let copied = numbers_by_key(&self.target, |_| u64::MAX);
         assert_eq!(copied, numbers_by_key(&self.source, passed));
@@ -86,7 +86,7 @@ impl Pipeline {
     }
 }
 
-fn numbers_by_key(topic: &Topic, end: impl Fn(u32) -> u64) -> Vec<Vec<usize>> {
+pub fn numbers_by_key(topic: &Topic, end: impl Fn(u32) -> u64) -> Vec<Vec<usize>> {
     let mut by_key = vec![Vec::new(); KEYS];
     for partition in 0..topic.partitions() {
         let (mut reader, end) = (topic.reader(partition, Start::Earliest).unwrap(), end(partition));
@@ -102,7 +102,7 @@ fn numbers_by_key(topic: &Topic, end: impl Fn(u32) -> u64) -> Vec<Vec<usize>> {
 }
 
 /// Passes over the refusals that a rebalance or a timeout explains, after which the records come again.
-fn unless_overtaken<T>(result: Result<T>) -> Result<Option<T>> {
+pub fn unless_overtaken<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(Error::NotOwner { .. } | Error::OffsetConflict { .. } | Error::TransactionTimedOut { .. }) => Ok(None),
         other => other.map(Some),

@@ -7,6 +7,8 @@ mod committing;
 mod copy;
 mod exactly_once;
 mod hazards;
+#[cfg(unix)]
+mod kills;
 mod membership;
 mod polling;
 mod programs;
