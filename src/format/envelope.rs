@@ -11,7 +11,7 @@ pub(crate) const VERSION: u32 = 1;
 
 const CHECKED_FROM: usize = 12;
 
-pub(super) fn seal(magic: &[u8; 8], version: u32, body: &[u8]) -> Vec<u8> {
+pub(crate) fn seal(magic: &[u8; 8], version: u32, body: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(body.len() + 24);
     bytes.put(magic);
     bytes.put(&[0; 4]);
@@ -24,7 +24,7 @@ pub(super) fn seal(magic: &[u8; 8], version: u32, body: &[u8]) -> Vec<u8> {
 }
 
 /// Gives the body, and the length of the envelope. Bytes after it are ignored.
-pub(super) fn open<'a>(magic: &[u8; 8], bytes: &'a [u8]) -> Decoded<(Cursor<'a>, usize)> {
+pub(crate) fn open<'a>(magic: &[u8; 8], bytes: &'a [u8]) -> Decoded<(Cursor<'a>, usize)> {
     let mut cursor = Cursor::new(bytes);
     ensure(cursor.take(8)? == magic, "another kind of file's signature")?;
     let (sum, version, len) = (cursor.u32()?, cursor.u32()?, cursor.u64()?);

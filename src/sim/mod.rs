@@ -38,6 +38,8 @@
 //! | a power cut | all that was synced, and any subset of the other 512-byte sectors, creations and removals; a file has any length that it had since its last sync |
 //! | a failed sync | some or none of the sectors that it should have written, though reads show them all until a power cut |
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod pause;
 mod repair;
 mod simulation;
