@@ -181,7 +181,8 @@ impl Log {
         })
     }
 
-    /// What [`reset_group`](Self::reset_group) would do now. It changes nothing, so the group may have members.
+    /// What [`reset_group`](Self::reset_group) would do now. It changes nothing, so the group may have members. It may
+    /// block for a sync that is due, and fails on an invalid name or if there is no such partition.
     pub fn preview_reset(
         &self,
         group: &str,

@@ -21,7 +21,8 @@ use std::{
 };
 
 impl WriteBatch {
-    /// Commits a consumer's `records` with the batch, so that what was made from them is stored exactly once.
+    /// Commits a consumer's `records` with the batch, so that what was made from them is stored exactly once. Nothing
+    /// is stored until the batch's commit.
     ///
     /// It is a compare-and-set: this and the commit fail unless the consumer still owns the partitions
     /// ([`Error::NotOwner`]) and the group stands where the records begin ([`Error::OffsetConflict`]). Whenever the

@@ -33,6 +33,10 @@ pub struct TopicPartition {
 /// A consumer does its part of a rebalance inside its own calls, so it must keep polling. Dropping it leaves the
 /// group, and commits nothing that was not asked for.
 ///
+/// Its positions and pauses are in memory alone. A call that takes up a new partition may block for a sync, since it
+/// reads the group's offset. One that needs a partition which the consumer does not own fails with
+/// [`NotOwner`](crate::Error::NotOwner).
+///
 /// ```
 /// # let dir = tempfile::tempdir()?;
 /// # let log = skidway::Log::open(dir.path(), Default::default())?;
@@ -71,7 +75,9 @@ pub struct Consumer {
 impl Log {
     /// Joins a group, making it if there is none, to share the partitions of `topics` with its other members. It does
     /// not wait for a rebalance: the consumer gets its partitions as it polls. A group's name is 1 to 249 bytes of text
-    /// without control characters.
+    /// without control characters. It stores nothing. It fails on an invalid name or setting, on a topic that is
+    /// deleted or another log's, if the other members use another assignor or kind of rebalancing, and if a new group
+    /// would exceed [`max_groups`](crate::Config::max_groups).
     pub fn consumer(&self, group: &str, topics: &[&Topic], config: ConsumerConfig) -> Result<Consumer> {
         names::check_text("group name", group)?;
         config.validate()?;
@@ -107,7 +113,8 @@ impl Consumer {
         &self.group.name
     }
 
-    /// Replaces the topics that it subscribes to, and any manual assignment. The group then rebalances.
+    /// Replaces the topics that it subscribes to, and any manual assignment. The group then rebalances, which this does
+    /// not wait for. It fails on a topic that is deleted or another log's.
     pub fn subscribe(&mut self, topics: &[&Topic]) -> Result<()> {
         let shared =
             |topic: &&Topic| self.log.check_owns(topic).and(topic.shared.check_exists()).map(|()| topic.shared.clone());
@@ -158,7 +165,7 @@ impl Consumer {
     }
 
     /// Moves its position in a partition that it owns. The group's offset moves only with the next commit, and
-    /// `consume` needs that commit first.
+    /// `consume` needs that commit first. It blocks and fails as [`Reader::seek`](crate::Reader::seek) does.
     pub fn seek(&mut self, topic: &Topic, partition: u32, to: Start) -> Result<()> {
         let (engine, isolation) = (self.engine().clone(), self.config.isolation);
         let holding = self.holding(topic, partition)?;
@@ -184,7 +191,8 @@ impl Consumer {
     }
 
     /// Leaves the group. Unlike dropping the consumer, it counts the last poll's records as processed, so that
-    /// [`AutoCommit::Polled`] commits them, and it reports a commit that fails.
+    /// [`AutoCommit::Polled`] commits them, and it reports a commit that fails. It blocks until an automatic commit is
+    /// durable.
     pub fn close(mut self) -> Result<()> {
         self.holdings.confirm();
         self.give_up_all()

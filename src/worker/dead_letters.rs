@@ -66,8 +66,8 @@ fn bookmark_group(group: &str) -> String {
 }
 
 impl Log {
-    /// The topic that a group's dead letters go to, which is made if there is none, and then blocks for a sync. It is
-    /// an ordinary topic, to read with other groups or give a retention. Its name is `GROUP.dead-letters`, with a
+    /// The topic that a group's dead letters go to, which this makes if there is none, blocking until that is durable.
+    /// It is an ordinary topic, to read with other groups or give a retention. Its name is `GROUP.dead-letters`, with a
     /// hash added if the group's name cannot be part of a topic's.
     pub fn dead_letter_topic(&self, group: &str) -> Result<Topic> {
         names::check_text("group name", group)?;

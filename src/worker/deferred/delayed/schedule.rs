@@ -30,8 +30,8 @@ impl WriteBatch {
     /// across crashes. The commit makes it durable, and from then on the id can [cancel](crate::Log::cancel_delayed) it.
     /// A time in the past means at once, and records with equal times keep the order of these calls.
     ///
-    /// It fails as [`append`](Self::append) does. Only the first such call after an open blocks. The record has no
-    /// place in the [`Receipt`](crate::Receipt).
+    /// It fails as [`append`](Self::append) does. Only the first such call after an open blocks, to make or read the
+    /// queue. The record has no place in the [`Receipt`](crate::Receipt).
     ///
     /// ```
     /// # let dir = tempfile::tempdir()?;

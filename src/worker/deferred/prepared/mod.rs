@@ -182,13 +182,14 @@ impl Log {
     ///
     /// # Errors
     /// [`AlreadyAborted`](Error::AlreadyAborted) or [`UnknownPrepared`](Error::UnknownPrepared) if the write is not in
-    /// doubt. After any other error, such as a full disk, it is still prepared and the commit can be tried again.
+    /// doubt. After any other error, such as a full disk, the commit can be tried again: at once, or after a reopen if
+    /// the [outcome is unknown](Error::outcome_unknown).
     pub fn commit_prepared(&self, id: &str) -> Result<Receipt> {
         self.decide(id, Outcome::Commit)
     }
 
-    /// Discards a [prepared](WriteBatch::prepare) write, and blocks until that is synced. A repeat
-    /// succeeds. It works on a full disk.
+    /// Discards a [prepared](WriteBatch::prepare) write, and blocks until that is synced. A repeat succeeds. It works
+    /// on a full disk.
     ///
     /// # Errors
     /// [`AlreadyCommitted`](Error::AlreadyCommitted) or [`UnknownPrepared`](Error::UnknownPrepared) if the write is not
