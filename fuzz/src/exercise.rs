@@ -27,6 +27,17 @@ pub fn unless_damaged<T>(result: Result<T>) -> Option<T> {
     }
 }
 
+/// For a call that follows a stored offset, id or name. If that is forged, it may be refused as a wrong one would be.
+#[track_caller]
+fn unless_refused(result: Result<()>) {
+    if let Err(
+        error @ (Error::Internal { .. } | Error::Io { .. } | Error::Stopped { .. } | Error::OutcomeUnknown { .. }),
+    ) = result
+    {
+        panic!("{error:?}");
+    }
+}
+
 pub fn open(sim: &Simulation) -> Option<Log> {
     // A forged length must not make the simulated disk itself take the memory.
     sim.set_capacity(Some(DISK_BYTES));
@@ -126,15 +137,19 @@ pub fn write(log: &Log) {
 /// Decides every prepared write, and lets every delayed record fall due.
 pub fn finish_deferred(sim: &Simulation, log: &Log) {
     for (turn, write) in unless_damaged(log.prepared()).into_iter().flatten().enumerate() {
-        unless_damaged(if turn % 2 == 0 {
+        unless_refused(if turn % 2 == 0 {
             log.commit_prepared(&write.id).map(drop)
         } else {
             log.abort_prepared(&write.id)
         });
     }
     sim.advance(sample::CENTURIES);
-    assert!((0..MAX_POLLS).any(|_| !sim.step(log)), "the background never came to rest");
-    unless_damaged(log.delayed().and_then(|info| info.stalled_by.map_or(Ok(()), Err)));
+    // A delivery that finds no room is tried again a little later.
+    for _ in 0..4 {
+        assert!((0..MAX_POLLS).any(|_| !sim.step(log)), "the background never came to rest");
+        sim.advance(Duration::from_secs(1));
+    }
+    unless_refused(log.delayed().and_then(|info| info.stalled_by.map_or(Ok(()), Err)));
     if let Some(last) = unless_damaged(log.undeliverable(10)).and_then(|mut lost| lost.pop()) {
         unless_damaged(log.discard_undeliverable(&last));
     }
@@ -145,7 +160,7 @@ pub fn work(log: &Log) {
     let Ok(jobs) = log.topic("jobs") else { return };
     for (group, retry) in sample::WORKERS {
         let worker = log.stepped_worker(group, &[&jobs], sample::worker_config(retry), |_| Ok(()));
-        unless_damaged(worker.and_then(|mut worker| worker.run_until_idle().and_then(|_| worker.shutdown())));
+        unless_refused(worker.and_then(|mut worker| worker.run_until_idle().and_then(|_| worker.shutdown())));
     }
 }
 

@@ -23,9 +23,19 @@ pub fn within_memory(bytes: usize, work: impl FnOnce()) {
 }
 
 /// Adds a target's seeds to the corpus that `SKIDWAY_CORPUS` names. They are made afresh, so they follow the format.
+/// `SKIDWAY_VARIANTS` asks for that many more, each a seed with a few bytes changed, and the same every time.
 pub fn write_seeds(seeds: impl IntoIterator<Item = Vec<u8>>) {
     let Some(corpus) = env::var_os("SKIDWAY_CORPUS") else { return };
-    for (number, seed) in seeds.into_iter().enumerate() {
+    let (seeds, mut rng) = (Vec::from_iter(seeds), fastrand::Rng::with_seed(1));
+    let count = env::var("SKIDWAY_VARIANTS").map_or(0, |count| count.parse().expect("SKIDWAY_VARIANTS is a number"));
+    let variants = seeds.iter().cycle().take(count).cloned().map(|mut variant| {
+        for _ in 0..rng.u8(1..=3) {
+            let at = rng.usize(..variant.len());
+            variant[at] ^= if rng.bool() { 1 << rng.u8(..8) } else { rng.u8(1..) };
+        }
+        variant
+    });
+    for (number, seed) in seeds.iter().cloned().chain(variants).enumerate() {
         fs::write(Path::new(&corpus).join(format!("seed-{number}")), seed).expect("the corpus is a directory");
     }
 }

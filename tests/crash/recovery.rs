@@ -219,3 +219,58 @@ fn an_idle_log_of_either_durability_vouches_for_its_last_frame_and_then_rests() 
         assert!(matches!(try_open(&sim), Err(Error::Corrupt { .. })));
     }
 }
+
+#[test]
+fn buffered_records_that_an_open_found_in_the_page_cache_are_synced_within_the_interval() {
+    let sim = Simulation::new(1);
+    let acknowledged = {
+        let (_log, orders) = open_as(&sim, Durability::Buffered);
+        let acknowledged = append_some(&orders, 3);
+        sim.kill();
+        acknowledged
+    };
+    let log = sim.open(DIRECTORY, tiny(Durability::Buffered).sync_interval(Duration::from_millis(100))).unwrap();
+    sim.advance(Duration::from_millis(150));
+    sim.run_until_idle(&log);
+    lose_all_unsynced(&sim);
+    assert_eq!(values(&open(&sim).1), acknowledged);
+}
+
+#[test]
+fn a_record_whose_sync_failed_is_written_again_before_it_is_served() {
+    for seed in 0..8 {
+        let sim = Simulation::new(seed);
+        let (log, orders) = open(&sim);
+        sim.inject(Calls::of(Call::Sync), Fault::Error);
+        assert!(orders.append(record("only in the cache")).is_err() && log.close().is_err());
+        let (_log, orders) = open(&sim);
+        assert_eq!(values(&orders), ["only in the cache"]);
+        lose_all_unsynced(&sim);
+        assert_eq!(values(&open(&sim).1), ["only in the cache"]);
+    }
+}
+
+#[test]
+fn frames_that_follow_a_lost_one_are_not_taken_up_by_a_later_open() {
+    let sim = Simulation::new(1);
+    let (_log, orders) = open_as(&sim, Durability::Buffered);
+    sim.kill();
+    drop(orders);
+    // The second open's first frame is lost. Its next frame starts the following block, and lands.
+    let before = sim.read_file(JOURNAL).unwrap();
+    let (_log, orders) = open_as(&sim, Durability::Buffered);
+    orders.append(record("beyond the cut")).unwrap();
+    sim.kill();
+    let mut journal = sim.read_file(JOURNAL).unwrap();
+    let first_frame = journal.iter().zip(&before).position(|(now, before)| now != before).unwrap();
+    journal[first_frame..][..32].fill(0);
+    sim.write_file(JOURNAL, &journal).unwrap();
+
+    // The next open writes its first frame in the same place.
+    for _ in 0..2 {
+        let (_log, orders) = open_as(&sim, Durability::Buffered);
+        assert!(values(&orders).is_empty());
+        assert!(values(&sim.open_read_only(DIRECTORY).unwrap().topic("orders").unwrap()).is_empty());
+        sim.kill();
+    }
+}

@@ -486,3 +486,13 @@ fn segments_that_a_repair_adopts_survive_a_power_cut_though_the_log_never_synced
     sim.cut_power_keeping(|| false);
     assert_eq!(contents(&sim), repaired);
 }
+
+#[test]
+fn the_plan_for_a_shortened_journal_says_that_offsets_may_be_used_again() {
+    let sim = sample::killed();
+    let journal = sim.read_file(JOURNAL).unwrap();
+    let warns = |sim: &Simulation| sim.plan_repair(DIRECTORY).unwrap().to_string().contains("may be used again");
+    assert!(!warns(&with_text_damaged(&sim, "plain 1.1")));
+    sim.write_file(JOURNAL, &journal[..journal.len() / 2]).unwrap();
+    assert!(warns(&sim));
+}
