@@ -136,7 +136,9 @@ pub fn write(log: &Log) {
 
 /// Decides every prepared write, and lets every delayed record fall due.
 pub fn finish_deferred(sim: &Simulation, log: &Log) {
-    for (turn, write) in unless_damaged(log.prepared()).into_iter().flatten().enumerate() {
+    for (turn, write) in
+        log.prepared().inspect_err(|error| unless_refused(Err(error.clone()))).into_iter().flatten().enumerate()
+    {
         unless_refused(if turn % 2 == 0 {
             log.commit_prepared(&write.id).map(drop)
         } else {
@@ -150,9 +152,9 @@ pub fn finish_deferred(sim: &Simulation, log: &Log) {
         sim.advance(Duration::from_secs(1));
     }
     unless_refused(log.delayed().and_then(|info| info.stalled_by.map_or(Ok(()), Err)));
-    if let Some(last) = unless_damaged(log.undeliverable(10)).and_then(|mut lost| lost.pop()) {
-        unless_damaged(log.discard_undeliverable(&last));
-    }
+    unless_refused(
+        log.undeliverable(10).and_then(|lost| lost.last().map_or(Ok(()), |last| log.discard_undeliverable(last))),
+    );
 }
 
 /// Goes on with the retries that the sample's workers have left.
