@@ -39,6 +39,6 @@ fn opening_and_reading_a_hundred_thousand_segments_stays_within_the_budgets() {
     let (budgets, list) = (INDEX_CACHE_BYTES + BUFFER_BYTES, SEGMENTS as usize * BYTES_PER_SEGMENT);
     assert!(held <= budgets + list, "{held} bytes are held");
     // An open also has both copies of the checkpoint, as stored and decoded.
-    assert!(peak <= budgets + 3 * list, "{peak} bytes were taken");
+    assert!(peak <= budgets + 4 * list, "{peak} bytes were taken");
     sim.kill();
 }

@@ -8,6 +8,7 @@ mod damage;
 mod every_call;
 mod failing_disk;
 mod indexes;
+mod journal;
 mod panics;
 mod random_histories;
 mod recovery;
