@@ -256,9 +256,8 @@ impl Error {
         matches!(self, Self::Io { cause, .. } if cause.kind() == kind)
     }
 
-    /// `ENFILE` and `EMFILE`, for which the standard library has no kind.
     pub(crate) fn is_out_of_descriptors(&self) -> bool {
-        cfg!(unix) && matches!(self, Self::Io { cause, .. } if matches!(cause.raw_os_error(), Some(23 | 24)))
+        matches!(self, Self::Io { cause, .. } if crate::sys::is_out_of_descriptors(cause))
     }
 
     pub(crate) fn is_not_found(&self) -> bool {

@@ -60,6 +60,7 @@ impl Engine {
         self.checkpoint()?;
         self.apply_retention(Patience::Wait)?;
         self.drop_oldest(0)?;
+        self.store.finish_reclaiming();
         self.inspect(|_| compacted)
     }
 

@@ -90,7 +90,11 @@ impl Engine {
             let (wanted, cap) = (self.disk_bytes_claimed() + needed, self.cap_on_partitions());
             let is_over_cap = wanted > cap;
             let fits = || wanted <= self.look_at_disk(cap);
-            if fits() || self.store.finish_reclaiming() && fits() {
+            let fits_once_freed = || {
+                self.store.finish_reclaiming();
+                fits()
+            };
+            if fits() || patience == Patience::Wait && fits_once_freed() {
                 return self.clear_full_disk(patience);
             } else if patience == Patience::Refuse && is_over_cap && (drops || has_tails) {
                 self.alarm(Job::Checkpoint).ring();

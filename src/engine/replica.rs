@@ -138,7 +138,7 @@ impl Replica {
             None => Default::default(),
         };
         // After the writer's sync has failed, ours proves nothing. Only Unix lets a reader sync.
-        let can_pass_status = is_buffered || !has_stopped && cfg!(unix);
+        let can_pass_status = is_buffered || !has_stopped && crate::sys::READERS_CAN_SYNC;
         let before = self.journal.position();
         self.journal.read_until(if can_pass_status { JournalReader::END } else { published })?;
         if !is_buffered && self.journal.position() > published.max(before) {

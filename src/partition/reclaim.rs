@@ -23,6 +23,11 @@ impl Reclaimer {
     pub fn new(may_defer: bool) -> Self {
         Self { may_defer, freeing: Mutex::default() }
     }
+
+    /// With the one that waits for its turn.
+    pub fn descriptors(&self) -> usize {
+        if self.may_defer { MAX_FILES + 1 } else { 0 }
+    }
 }
 
 impl Store {
@@ -41,11 +46,8 @@ impl Store {
         unlinked
     }
 
-    /// Blocks until the space of removed files is free. Gives whether some may not have been.
-    pub fn finish_reclaiming(&self) -> bool {
-        let mut freeing = self.reclaimer.freeing.lock();
-        let had_any = !freeing.is_empty();
-        freeing.drain(..).for_each(Thread::join);
-        had_any
+    /// Blocks until the space of removed files is free.
+    pub fn finish_reclaiming(&self) {
+        self.reclaimer.freeing.lock().drain(..).for_each(Thread::join);
     }
 }

@@ -64,7 +64,8 @@ impl Store {
     pub fn new(System { disk, host }: System, topics: PathBuf, published: Arc<Reached>, config: &Config) -> Self {
         // The writer's files pass to the checkpoint that syncs them, so there can be two such sets.
         let files_for_writing = (config.max_open_files - FIXED_FILES) / 4;
-        let files_for_reading = config.max_open_files - FIXED_FILES - 2 * files_for_writing;
+        let reclaimer = Reclaimer::new(host.has_threads() && config.max_bytes.is_none() && config.max_open_files >= 32);
+        let files_for_reading = config.max_open_files - FIXED_FILES - 2 * files_for_writing - reclaimer.descriptors();
         let mut for_reading = LruCache::unbounded();
         for_reading.resize(NonZeroUsize::new(files_for_reading).unwrap_or(NonZeroUsize::MIN));
         let volume: Option<Arc<Volume>> = disk.volume(&topics).map(Arc::new);
@@ -78,7 +79,7 @@ impl Store {
             max_segment_bytes: config.max_segment_bytes(),
             mapped_reads: config.mapped_reads,
             pacing: Pacing::new(host.has_threads() && config.durability == Durability::Synced),
-            reclaimer: Reclaimer::new(host.has_threads() && config.max_bytes.is_none()),
+            reclaimer,
             key_indexes: KeyIndexes::new(config.key_index_bytes),
             host,
             disk,

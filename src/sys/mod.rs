@@ -22,7 +22,15 @@ pub(crate) use device::{DirectoryLock, FileMap, Mode};
 pub(crate) use disk::{Disk, File, Volume, ignore_missing};
 pub(crate) use host::{Host, Moment, Thread, current_thread_waker, process_name, spawn, yield_now};
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
+
+/// Whether a file that was opened only for reading can be synced.
+pub(crate) const READERS_CAN_SYNC: bool = cfg!(unix);
+
+/// `ENFILE` and `EMFILE`, for which the standard library has no kind.
+pub(crate) fn is_out_of_descriptors(error: &io::Error) -> bool {
+    cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24))
+}
 
 /// A hint that the memory at `_address`, which need not be valid, will soon be written.
 #[inline(always)]
