@@ -7,6 +7,7 @@ mod crashes;
 mod dump;
 mod kafka;
 mod metrics;
+mod outside_offsets;
 mod read_only;
 mod second_process;
 mod verify;
