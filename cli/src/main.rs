@@ -45,7 +45,7 @@ enum Command {
     /// See the lag of consumer groups, and reset or delete them
     #[command(subcommand)]
     Group(group::GroupCommand),
-    /// Find the open transaction that holds readers back
+    /// Find the open transaction that holds readers back, or decide a prepared write
     #[command(subcommand)]
     Txn(txn::TxnCommand),
     /// Watch rates and lag

@@ -113,7 +113,15 @@ impl<'a> Cluster<'a> {
         self.call("find the end of the topic", offsets).map(|(_, end)| end > 0)
     }
 
-    pub fn begin(&self) -> Attempt<()> {
+    /// `committed` are the positions so far. If the topic has been made again they must not be stored anew, or it would
+    /// never get the records before them.
+    pub fn begin(&self, committed: impl IntoIterator<Item = (u32, Position)>) -> Attempt<()> {
+        if let Some((partition, _)) = committed.into_iter().find(|(_, position)| position.records > 0)
+            && !self.has_had_records(partition)?
+        {
+            let advice = "if Kafka does not drop the position, run once with --reset-to earliest";
+            return Err(Failure::Passing(format!("Kafka's topic was made again, and is owed every record; {advice}")));
+        }
         self.check("begin a transaction", self.producer.begin_transaction())
     }
 

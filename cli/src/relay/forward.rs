@@ -103,7 +103,7 @@ impl<'a> Forwarder<'a> {
                 continue;
             }
             if moved.is_empty() {
-                self.cluster.begin()?;
+                self.cluster.begin((0..).zip(self.positions.iter().copied()))?;
             }
             if moved.insert(partition) {
                 self.check_standing(partition)?;
@@ -180,7 +180,7 @@ impl<'a> Forwarder<'a> {
         if self.job.source.topic.partitions() == self.partitions() {
             self.cluster.check_topic(self.partitions(), || self.job.is_stopped())?;
         }
-        self.cluster.begin()?;
+        self.cluster.begin((0..).zip(self.positions.iter().copied()))?;
         self.commit(0..self.partitions())?;
         self.renewed_at = Instant::now();
         Ok(())

@@ -191,7 +191,7 @@ impl Job {
         };
         // This renews them, tells an older relay that it is replaced, and puts a position before the first record.
         self.log.sync()?;
-        cluster.begin()?;
+        cluster.begin(positions.iter().copied())?;
         memory.commit(&cluster, &positions)?;
         if let Goal::Reset(_) = self.goal {
             return Ok(Ending::Done);

@@ -80,6 +80,22 @@ fn a_kafka_topic_that_was_made_again_is_filled_from_the_start() {
 
 #[test]
 #[ignore = "needs a broker"]
+fn a_kafka_topic_that_is_made_again_under_a_follower_is_filled_from_the_start() {
+    let rig = after_forwarding_ten();
+    let relay = rig.follow("");
+    append(&rig.topic, 10..11);
+    rig.wait_until_forwarded();
+    relay.signal("STOP");
+    broker::delete_topic(&rig.name);
+    broker::create_topic(&rig.name, 1, &[]);
+    append(&rig.topic, 11..20);
+    relay.signal("CONT");
+    rig.wait_until_forwarded();
+    rig.assert_same_on_both_sides();
+}
+
+#[test]
+#[ignore = "needs a broker"]
 fn an_offset_that_another_tool_committed_is_no_position() {
     let (rig, mut offsets) = (after_forwarding_ten(), TopicPartitionList::new());
     offsets.add_partition_offset(&rig.name, 0, Offset::Offset(3)).unwrap();
