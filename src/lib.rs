@@ -102,7 +102,10 @@ pub use tools::{
     AbortedImport, BackupReport, BatchInfo, Damage, ExportReport, GroupMetrics, ImportReport, Marker, Metrics,
     PartitionCopy, PartitionLag, PartitionMetrics, Progress, SegmentDump, Verification, verify,
 };
-pub use worker::*;
+pub use worker::{
+    DeadLetter, DeadLetters, Decision, DelayedId, DelayedInfo, Failure, Job, Order, PreparedInfo, Retry, SteppedWorker,
+    Stopper, Undeliverable, Worker, WorkerConfig,
+};
 
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]

@@ -50,7 +50,7 @@ pub struct PartitionMetrics {
 
 impl PartitionMetrics {
     /// The offsets that an open transaction keeps from committed readers.
-    pub fn stable_distance(&self) -> u64 {
+    pub fn held_back(&self) -> u64 {
         self.offsets.high_watermark - self.offsets.stable
     }
 }

@@ -12,7 +12,7 @@ const PARTITION_GAUGES: [PartitionGauge; 6] = [
     ("partition_start_offset", "The lowest offset that can be read.", |at| at.offsets.start),
     ("partition_stable_offset", "Where committed readers stop.", |at| at.offsets.stable),
     ("partition_high_watermark", "Where uncommitted readers stop.", |at| at.offsets.high_watermark),
-    ("partition_stable_distance", "Offsets that an open transaction holds back.", PartitionMetrics::stable_distance),
+    ("partition_stable_distance", "Offsets that an open transaction holds back.", PartitionMetrics::held_back),
     ("partition_bytes", "The size of the partition's records.", |at| at.bytes),
     ("partition_segments", "The partition's segment files.", |at| at.segments),
 ];

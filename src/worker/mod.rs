@@ -30,7 +30,7 @@ mod window;
 
 pub use config::{Order, Retry, WorkerConfig};
 pub use dead_letters::{DeadLetter, DeadLetters};
-pub use deferred::*;
+pub use deferred::{Decision, DelayedId, DelayedInfo, PreparedInfo, Undeliverable};
 pub use failure::Failure;
 pub use job::Job;
 pub use stepped::SteppedWorker;

@@ -31,7 +31,7 @@ fn metrics_count_writes_syncs_transactions_errors_and_lag() {
     assert_eq!((writer.records, writer.write_errors, writer.transactions_committed), (8, 1, 1));
     assert_eq!(writer.transaction_micros.sum() / 1000, 3000);
     assert!(writer.buffer_bytes > 0 && writer.journal_bytes > 0 && metrics.disk_bytes >= writer.journal_bytes);
-    assert_eq!((metrics.open_transactions, metrics.partitions[0].stable_distance()), (1, 1));
+    assert_eq!((metrics.open_transactions, metrics.partitions[0].held_back()), (1, 1));
     let text = metrics.to_prometheus();
     for line in [
         r#"skidway_group_lag{group="a \"b\" \\c",topic="t",partition="0"} 6"#,

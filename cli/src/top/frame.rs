@@ -171,7 +171,7 @@ fn topic_rows(before: &Sample, now: &Sample) -> Vec<TopicRow> {
         partitions: all.len(),
         offsets_per_second: rate(earlier.get(name).copied(), end(all), now.at - before.at),
         bytes: all.iter().map(|partition| partition.bytes).sum(),
-        held_back: all.iter().map(PartitionMetrics::stable_distance).sum(),
+        held_back: all.iter().map(PartitionMetrics::held_back).sum(),
     };
     by_topic(now).map(row).collect()
 }
