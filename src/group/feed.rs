@@ -1,7 +1,7 @@
 //! A member whose records are handled on other threads. It reads each partition only as far as it is given room, and
 //! keeps a partition that the group wants back until it is told to let go, so that work under way can end first.
 
-use super::{AutoCommit, Consumer, ConsumerConfig, lease::Lease, poll::Turn, redelivery};
+use super::{AutoCommit, Consumer, ConsumerConfig, holdings::Footing, lease::Lease, poll::Turn, redelivery};
 use crate::{
     Log, Result, Topic, WriteBatch,
     api::{Allowance, Condition, Part},
@@ -36,6 +36,8 @@ pub(crate) trait Intake {
     /// How many records and bytes it can take. A partition that is given none waits to be [resumed](Feed::resume).
     fn room(&mut self, partition: PartitionId) -> Option<(usize, usize)>;
     fn take(&mut self, part: Part);
+    /// Only markers, aborted records and gaps lie between what it has taken and `offset`.
+    fn pass(&mut self, partition: PartitionId, offset: u64);
 }
 
 impl Feed {
@@ -90,13 +92,21 @@ impl Feed {
         let (consumer, mut awaited) = (&mut self.consumer, None::<Ticket>);
         consumer.signal.take_changed().into_iter().for_each(|id| consumer.holdings.enqueue(id));
         for _ in 0..consumer.holdings.queued() {
-            let Some(id) = consumer.holdings.dequeue().map(|holding| holding.lease.partition.id) else { continue };
+            let Some(holding) = consumer.holdings.dequeue() else { continue };
+            let (id, before) = (holding.lease.partition.id, holding.cursor.position());
             let Some((records, bytes)) = intake.room(id) else { continue };
             let mut allowance: Allowance = consumer.config.allowance;
             (allowance.records, allowance.bytes) = (allowance.records.min(records), allowance.bytes.min(bytes));
             // A buffer that was filled before may be far larger than these records, which could hold it for long.
             consumer.spare = None;
-            match consumer.take_turn(id, &mut allowance).inspect_err(|_| consumer.holdings.enqueue(id))? {
+            let turn = consumer.take_turn(id, &mut allowance).inspect_err(|_| consumer.holdings.enqueue(id))?;
+            let holding = &consumer.holdings.by_id[&id];
+            // An offset that stayed before them would hold up deletion, and retention could overtake it.
+            if !matches!(turn, Turn::Took(_)) && holding.footing == Footing::Firm && holding.cursor.position() > before
+            {
+                intake.pass(id, holding.cursor.position());
+            }
+            match turn {
                 Turn::Took(part) => intake.take(part),
                 Turn::Awaits(ticket) => awaited = Some(awaited.map_or(ticket, |other| other.min(ticket))),
                 Turn::NoRoom => {}

@@ -4,7 +4,7 @@ use super::{
     attempt::{Handler, Outcome, Rules, Source},
     inbox::{Inbox, Urgency},
     note::Tally,
-    output::Output,
+    output::{Output, OutputTotal},
     pool::Pool,
     schedule::Schedule,
     window::{Chunk, Place, Window},
@@ -29,6 +29,7 @@ pub(super) struct Work {
     pub outputs: BTreeMap<Place, Arc<Output>>,
     output_bytes: usize,
     pub max_output_bytes: usize,
+    pub output_total: Arc<OutputTotal>,
     /// A durable note covers the records before this place, so they may run.
     pub permit: Place,
     /// The permit is for one attempt.
@@ -47,8 +48,10 @@ impl Work {
     /// The record that may start now.
     #[inline]
     pub fn runnable(&self) -> Option<Place> {
-        // The first goes regardless, since nothing that waits can be committed without it.
-        let has_room = |place| self.output_bytes <= self.max_output_bytes || place == self.window.start;
+        // The first goes regardless if outputs wait for it, and so does a trial, which other lanes wait for.
+        let is_awaited = |place| place == self.window.start && (!self.outputs.is_empty() || self.is_on_trial);
+        let has_room =
+            |place| self.output_bytes <= self.max_output_bytes && !self.output_total.is_exceeded() || is_awaited(place);
         let limit = self.halt.map_or(self.permit, |halt| halt.min(self.permit));
         self.schedule.next().filter(|&place| place < limit && has_room(place))
     }
@@ -91,7 +94,13 @@ impl Work {
 
     pub fn set_output(&mut self, place: Place, output: Output) {
         self.output_bytes += output.bytes();
-        self.output_bytes -= self.outputs.insert(place, output.into()).map_or(0, |replaced| replaced.bytes());
+        self.output_total.add(output.bytes());
+        self.outputs.insert(place, output.into()).inspect(|replaced| self.refund(replaced));
+    }
+
+    fn refund(&mut self, output: &Output) {
+        self.output_bytes -= output.bytes();
+        self.output_total.subtract(output.bytes());
     }
 
     /// Forgets the records before `place`, whose offset is committed.
@@ -99,7 +108,8 @@ impl Work {
         self.window.drop_before(place);
         self.tallies = self.tallies.split_off(&offset);
         while let Some(first) = self.outputs.first_entry().filter(|first| *first.key() < place) {
-            self.output_bytes -= first.remove().bytes();
+            let output = first.remove();
+            self.refund(&output);
         }
     }
 }

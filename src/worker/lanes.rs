@@ -7,6 +7,7 @@ use super::{
     inbox::{Inbox, Urgency},
     lane::{Lane, Work},
     note::Note,
+    output::OutputTotal,
     pool::Pool,
     schedule::Schedule,
     tenancy::{Cut, Tenancy},
@@ -41,6 +42,7 @@ pub(super) struct Lanes {
     pub source_partitions: usize,
     /// For each [`Source`].
     in_flight: [InFlight; 2],
+    output_total: Arc<OutputTotal>,
     pub has_taken: bool,
 }
 
@@ -55,6 +57,8 @@ impl Lanes {
     pub fn new(rules: Arc<Rules>) -> Self {
         let (pool, inbox, by_id, changed, urgency, crowded_out, to_resume, timers, in_flight) = Default::default();
         let (source_partitions, has_taken) = (1, false);
+        // The shares of both sources' lanes come to this.
+        let output_total = Arc::new(OutputTotal::new(rules.config.max_in_flight_bytes.saturating_mul(2)));
         Self {
             rules,
             pool,
@@ -67,6 +71,7 @@ impl Lanes {
             timers,
             source_partitions,
             in_flight,
+            output_total,
             has_taken,
         }
     }
@@ -90,7 +95,7 @@ impl Lanes {
 
         let mut work = Work::default();
         (work.window, work.schedule) = (Window::at(stored.as_ref().map(|stored| stored.offset)), Schedule::new(order));
-        (work.tallies, work.max_output_bytes) = (note.tallies, bytes);
+        (work.tallies, work.max_output_bytes, work.output_total) = (note.tallies, bytes, self.output_total.clone());
         let lane = Lane { id, source, pool: self.pool.clone(), inbox: self.inbox.clone(), work: Mutex::new(work) };
         let (lane, leave_by, blocked_until, timer) = (Arc::new(lane), None, Moment::AT_ONCE, None);
         self.by_id.insert(id, Tenancy { lane, partition, vigil, stored, leave_by, blocked_until, timer });
@@ -114,8 +119,8 @@ impl Lanes {
         self.set_timer(id, None);
         self.account(id, |tenancy| {
             tenancy.leave(Moment::AT_ONCE);
-            let window = &mut tenancy.lane.work.lock().window;
-            window.drop_before(window.end);
+            let work = &mut *tenancy.lane.work.lock();
+            work.drop_before(work.window.end, u64::MAX);
         });
         self.by_id.remove(&id);
         self.to_resume.append(&mut self.crowded_out);
@@ -141,6 +146,9 @@ impl Lanes {
         let total = &mut self.in_flight[tenancy.lane.source as usize];
         total.lanes = total.lanes + after.lanes - before.lanes;
         total.bytes = total.bytes + after.bytes - before.bytes;
+        if self.output_total.take_relief() {
+            self.by_id.values().for_each(|tenancy| tenancy.lane.change(|_| {}));
+        }
         answer
     }
 
@@ -194,5 +202,10 @@ impl Intake for Lanes {
         if self.account(id, |tenancy| tenancy.admit(part, &rules)) {
             self.hurry(id);
         }
+    }
+
+    fn pass(&mut self, id: PartitionId, offset: u64) {
+        self.by_id[&id].lane.work.lock().window.end_offset = Some(offset);
+        self.changed.insert(id);
     }
 }

@@ -1,7 +1,10 @@
 //! What a finished record leaves to be written with its offset. It is kept as records, not as a batch, so that a
 //! commit which is refused can be made again in other company.
 
-use crate::{Record, Result, Topic, WriteBatch};
+use crate::{
+    Record, Result, Topic, WriteBatch,
+    sys::sync::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+};
 use std::{borrow::Cow, time::SystemTime};
 
 pub(super) enum Output {
@@ -55,4 +58,40 @@ pub(super) fn borrowed<'a>(record: &'a Record) -> Record<'a> {
     let Record { key, value, headers, id, timestamp, partition } = record;
     let headers = headers.iter().map(|(name, value)| (Cow::Borrowed(&**name), lend(value))).collect();
     Record { key: lend(key), value: lend(value), headers, id: lend(id), timestamp: *timestamp, partition: *partition }
+}
+
+/// The outputs that all of a worker's lanes hold. Each lane may go one output beyond its share, which many lanes of
+/// large outputs would add up.
+#[derive(Default)]
+pub(super) struct OutputTotal {
+    limit: usize,
+    bytes: AtomicUsize,
+    is_relieved: AtomicBool,
+}
+
+impl OutputTotal {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn is_exceeded(&self) -> bool {
+        self.bytes.load(Relaxed) > self.limit
+    }
+
+    pub fn add(&self, bytes: usize) {
+        self.bytes.fetch_add(bytes, Relaxed);
+    }
+
+    pub fn subtract(&self, bytes: usize) {
+        let before = self.bytes.fetch_sub(bytes, Relaxed);
+        if before > self.limit && before - bytes <= self.limit {
+            self.is_relieved.store(true, Relaxed);
+        }
+    }
+
+    /// Whether it has come back within its limit since the last call, so that lanes which it held back may start.
+    pub fn take_relief(&self) -> bool {
+        self.is_relieved.swap(false, Relaxed)
+    }
 }

@@ -80,10 +80,35 @@ impl Pool {
 
 /// Tells a thread, after each record, whether it may stay with its lane: for `time`, and then until it is wanted.
 pub(super) fn stay_for(time: Duration, host: &dyn Host, is_wanted: impl Fn() -> bool) -> impl FnMut() -> bool {
-    let (end, mut records) = (host.now() + time, 0_u64);
+    let mut looked_at = host.now();
+    let (end, mut until_look, mut stride) = (looked_at + time, 1, 1);
     move || {
-        records += 1;
-        let is_worth_a_look = records.is_power_of_two() || records.is_multiple_of(RECORDS_PER_LOOK);
-        !(is_worth_a_look && is_wanted() && host.now() >= end)
+        until_look -= 1;
+        if until_look > 0 {
+            return true;
+        }
+        let now = host.now();
+        stride =
+            if now - std::mem::replace(&mut looked_at, now) < SLICE { RECORDS_PER_LOOK.min(2 * stride) } else { 1 };
+        until_look = stride;
+        now < end || !is_wanted()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::simulated::SimulatedHost;
+
+    #[test]
+    fn a_thread_whose_handler_is_slow_leaves_after_the_record_during_which_it_is_wanted() {
+        let (host, is_wanted) = (SimulatedHost::new(1), AtomicBool::new(false));
+        let mut may_stay = stay_for(SLICE, &host, || is_wanted.load(Relaxed));
+        for _ in 0..40 {
+            host.advance(Duration::from_secs(1));
+            assert!(may_stay());
+        }
+        is_wanted.store(true, Relaxed);
+        assert!(!may_stay());
     }
 }

@@ -34,7 +34,7 @@ pub(super) struct Window {
     pub start: Place,
     pub end: Place,
     /// The offset after the last record, and the markers and gaps that follow it.
-    end_offset: Option<u64>,
+    pub end_offset: Option<u64>,
     pub bytes: usize,
 }
 

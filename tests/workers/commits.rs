@@ -225,3 +225,38 @@ fn settings_that_cannot_work_are_refused() {
     assert!(refusal.to_string().contains("stepped_worker"));
     assert_eq!(shop.describe_group(GROUP).unwrap().members.len(), 1);
 }
+
+#[test]
+fn the_offset_passes_an_aborted_end_so_that_its_deletion_is_no_loss() {
+    let mut shop = Shop::new(1).stocked(0..1, 1);
+    let mut worker = shop.stepped(config(), |job| bill(job, &shop.invoices));
+    worker.drain().unwrap();
+    let mut transaction = shop.begin().unwrap();
+    transaction.append_all(&shop.orders, (1..=100).map(numbered)).unwrap();
+    transaction.abort().unwrap();
+    worker.drain().unwrap();
+    assert_eq!(shop.offset(0), 102);
+    drop(worker);
+
+    shop.orders.delete_before(0, 102).unwrap();
+    shop.open_again();
+    shop.orders.append(numbered(101)).unwrap();
+    shop.stepped(config(), |job| bill(job, &shop.invoices)).drain().unwrap();
+    assert_eq!(shop.invoiced(), [0, 101]);
+}
+
+#[test]
+fn many_partitions_of_large_outputs_stay_within_what_may_be_in_flight() {
+    const OUTPUT_BYTES: usize = 100_000;
+    let shop = Shop::new(100).stocked(0..200, 1);
+    let (mut handled, mut most_held) = (0, 0);
+    let mut worker = shop.stepped(config().max_in_flight_bytes(5 * OUTPUT_BYTES), |job| {
+        handled += 1;
+        most_held = most_held.max(handled - shop.invoices.offsets(0)?.end);
+        Ok(job.append(&shop.invoices, Record::new(vec![0; OUTPUT_BYTES]))?)
+    });
+    worker.drain().unwrap();
+    drop(worker);
+    assert_eq!((handled, shop.invoices.offsets(0).unwrap().end), (200, 200));
+    assert!(most_held <= 11, "{most_held}");
+}
