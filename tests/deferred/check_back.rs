@@ -1,7 +1,10 @@
 //! Asking the application about writes that are in doubt.
 
 use crate::support::*;
-use skidway::{Decision, Record, Start, sim::Simulation};
+use skidway::{
+    Decision, Durability, Error, Record, Start,
+    sim::{Call, Calls, Fault, Simulation},
+};
 use std::sync::{Arc, Mutex, mpsc};
 
 /// A log whose check-back goes by the id, with the list of its questions.
@@ -69,4 +72,39 @@ fn one_that_hangs_holds_up_nothing_and_its_late_answer_is_not_taken_for_a_newer_
     drop(answer);
     assert_eq!(log.in_doubt(), ["other", "payment"]);
     assert_eq!(values(&log.events), ["delayed"]);
+}
+
+#[test]
+fn what_it_decides_survives_a_power_cut_even_in_a_buffered_log() {
+    let (log, asked) = asking();
+    log.close().unwrap();
+    let mut log = SimLog::on(log.sim.clone(), log.config.durability(Durability::Buffered).sync_interval(HOUR));
+    log.prepare("yes", &["paid"]).unwrap();
+    log.wait(10 * SECOND);
+    assert_eq!(asked(), ["yes"]);
+    log.cut_power();
+    assert_eq!((values(&log.events), log.in_doubt()), (vec!["paid".to_owned()], vec![]));
+}
+
+#[test]
+fn nobody_hears_of_its_decision_before_that_is_synced() {
+    let ways_to_hear: [fn(&SimLog) -> bool; 3] = [
+        |log| log.in_doubt().is_empty(),
+        |log| matches!(log.abort_prepared("yes"), Err(Error::AlreadyCommitted { .. })),
+        |log| matches!(log.prepare("yes", &[]), Err(Error::AlreadyCommitted { .. })),
+    ];
+    for is_decided in ways_to_hear {
+        let config = cramped().durability(Durability::Buffered).sync_interval(HOUR);
+        let log = SimLog::with(config.clone().check_back_after(SECOND).check_back(|_| Decision::Commit));
+        log.prepare("yes", &["paid"]).unwrap();
+        log.wait(SECOND / 2);
+        log.sim.inject(Calls::of(Call::Sync).on("journal"), Fault::Kill);
+        log.sim.advance(SECOND);
+        log.sim.run_until_idle(&log);
+
+        let mut log = SimLog::on(log.sim.clone(), config);
+        assert!(is_decided(&log));
+        log.cut_power();
+        assert!(log.in_doubt().is_empty());
+    }
 }

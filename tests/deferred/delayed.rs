@@ -1,7 +1,10 @@
 //! When delayed records arrive, and in what order.
 
 use crate::support::*;
-use skidway::{Config, ConsumerConfig, Error, Log, Record, Start, TopicConfig};
+use skidway::{
+    Config, ConsumerConfig, Error, Log, Record, Start, TopicConfig,
+    sim::{Call, Calls, Simulation},
+};
 use std::{
     collections::BTreeSet,
     thread,
@@ -212,7 +215,7 @@ fn a_plain_open_delivers_what_an_earlier_one_scheduled() {
 
 #[test]
 fn threads_that_race_delivery_with_cancellation_are_told_the_truth() {
-    let log = SimLog::on(skidway::sim::Simulation::with_threads(1), cramped());
+    let log = SimLog::on(Simulation::with_threads(1), cramped());
     let race = |thread: u64| {
         let (log, mut rng) = (&log, fastrand::Rng::with_seed(thread));
         let mut schedule = |index| {
@@ -239,4 +242,48 @@ fn threads_that_race_delivery_with_cancellation_are_told_the_truth() {
     }
     assert_eq!((log.pending(), values(&log.events).len()), (0, kept.len()));
     assert!(values(&log.events).into_iter().collect::<BTreeSet<_>>() == kept);
+}
+
+#[test]
+fn a_flood_of_records_whose_ids_a_transaction_holds_waits_without_spinning() {
+    let log = SimLog::new();
+    log.events.alter(TopicConfig::default().dedup_window(1000)).unwrap();
+    let mut transaction = log.begin().unwrap();
+    for id in 0..200 {
+        log.events.append_after(Record::new(number(id)).id(id.to_string()), SECOND).unwrap();
+        transaction.append(&log.events, Record::new("aborted").id(id.to_string())).unwrap();
+    }
+    log.wait(2 * SECOND);
+    let before = log.sim.counters().calls;
+    for _ in 0..200 {
+        log.sim.advance(Duration::from_millis(1));
+        log.sim.run_until_idle(&log);
+    }
+    let calls = log.sim.counters().calls - before;
+    assert!(calls < 100 && log.pending() == 200, "{calls}");
+    transaction.abort().unwrap();
+    log.wait(SECOND);
+    let mut delivered = values(&log.events);
+    delivered.sort();
+    assert!(delivered.into_iter().eq((0..200).map(number)));
+}
+
+#[test]
+fn one_that_is_scheduled_while_delivery_catches_up_is_not_overtaken() {
+    let log = SimLog::on(Simulation::with_threads(1), cramped());
+    log.schedule("second", log.time_in(2 * HOUR));
+    log.close().unwrap();
+    let is_intake = |path: &&std::path::PathBuf| {
+        log.sim.read_file(path).unwrap().windows(6).any(|bytes| bytes == b"second")
+            && path.extension() == Some("log".as_ref())
+    };
+    let intake = log.sim.files(DIRECTORY).unwrap().iter().find(is_intake).unwrap().display().to_string();
+    let stall = log.sim.pause(Calls::of(Call::Read).on(intake).first(1));
+    let log = SimLog::on(log.sim.clone(), cramped());
+    assert!(stall.wait_until_reached(PATIENCE));
+    log.schedule("first", log.time_in(HOUR));
+    log.sim.advance(3 * HOUR);
+    drop(stall);
+    let first = log.events.reader(0, Start::Earliest).unwrap().poll(PATIENCE).unwrap();
+    assert_eq!(first.iter().next().unwrap().value(), Some(&b"first"[..]));
 }

@@ -1,7 +1,7 @@
 //! The job that delivers what is due.
 
 use super::{
-    Delays,
+    Delays, intake,
     queue::Queue,
     transfer::{Source, transfer_bytes},
 };
@@ -58,19 +58,25 @@ pub(super) fn step(engine: &Arc<Engine>) -> Result<()> {
 impl Queue {
     /// Gives when there is more to do.
     fn work(&mut self, engine: &Engine) -> Result<Moment> {
+        // The time comes first. A record that is scheduled while it catches up may be due before those that it has.
+        let now =
+            DelayedId { due_micros: (engine.host.wall_ms().max(0) as u64).saturating_mul(1000), ..DelayedId::LAST };
         self.catch_up(engine)?;
         if engine.host.now() >= self.rest_until {
             self.resting.clear();
         }
-        let now =
-            DelayedId { due_micros: (engine.host.wall_ms().max(0) as u64).saturating_mul(1000), ..DelayedId::LAST };
         // As much as the intake holds, so that a flood of scheduling cannot starve delivery, nor delivery a cancellation.
         let (most, mut transfers) = (self.intake.budget().div_ceil(transfer_bytes(engine)), 0);
-        while transfers < most && self.deliver(engine, now)? {
+        let mut put_back_bytes = 0;
+        while transfers < most && self.deliver(engine, now, &mut put_back_bytes)? {
             transfers += 1;
         }
         if transfers > 0 {
             engine.journal.hurry(&mut engine.journal.lock());
+        }
+        // So many overflow into a run, and would be taken from it and put back again without end.
+        if put_back_bytes >= self.intake.budget() / 2 {
+            return Ok(self.rest_until);
         }
         let retry_after = match if transfers == most { Ok(true) } else { self.tidy(engine) } {
             Ok(true) => return Ok(Moment::AT_ONCE),
@@ -86,7 +92,7 @@ impl Queue {
         Ok(self.next_due(engine)?.min(engine.host.now() + retry_after))
     }
 
-    fn deliver(&mut self, engine: &Engine, until: DelayedId) -> Result<bool> {
+    fn deliver(&mut self, engine: &Engine, until: DelayedId, put_back_bytes: &mut usize) -> Result<bool> {
         let (intake, mut put_back) = (self.intake.shelf.clone(), Vec::new());
         let delivered = self.transfer(engine, Source::Due(until), |transfer, siding, id, value| {
             // Only a repair parts a cancellation from its record.
@@ -102,6 +108,7 @@ impl Queue {
                 _ if record.id.is_some_and(|own| engine.id_standing(partition.topic, own) == IdStanding::Held) => {
                     intake.push(&mut transfer.to.entry, Some(&id.to_bytes()), Some(value));
                     put_back.push(id);
+                    *put_back_bytes += intake::cost(Some(value));
                     return Ok(());
                 }
                 _ => {

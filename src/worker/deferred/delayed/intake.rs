@@ -38,7 +38,7 @@ pub(super) struct Waiting {
     pub value: Option<Box<[u8]>>,
 }
 
-fn cost(value: Option<&[u8]>) -> usize {
+pub(super) fn cost(value: Option<&[u8]>) -> usize {
     value.map_or(0, <[u8]>::len) + RECORD_OVERHEAD_BYTES
 }
 

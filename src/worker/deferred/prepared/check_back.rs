@@ -87,16 +87,18 @@ fn ask(engine: &Arc<Engine>, id: &str, generation: u64) -> Result<()> {
     engine.check_open()?;
     let decided = with_ledger(engine, |ledger, patience| {
         if !is_in_doubt(ledger) {
-            return;
+            return None;
         }
         let mut again = engine.host.now() + engine.config.check_back_after;
-        if let Some(Err(error)) = outcome.map(|outcome| ledger.decide(engine, id, outcome, patience)) {
+        let decided = outcome.map(|outcome| ledger.decide(engine, id, outcome, patience));
+        if let Some(Err(error)) = &decided {
             tracing::warn!(id, %error, "the check-back's decision cannot be stored yet");
             again = again.min(engine.host.now() + 4 * RETRY_AFTER);
         }
         ledger.find_mut(id).into_iter().for_each(|write| write.ask_at = again);
-    });
-    decided.map(drop)
+        decided?.ok()?
+    })?;
+    decided.flatten().map_or(Ok(()), |(ticket, _)| engine.journal.sync_to(ticket))
 }
 
 /// Gives `None`, and has the job run again, if the ledger is in use by the very wait that runs this job.

@@ -117,9 +117,6 @@ impl WriteBatch {
                 })
             })
         });
-        if let Err(Error::AlreadyPrepared { .. }) = ordered {
-            engine.journal.sync_all().map_err(Error::for_bystander)?;
-        }
         let (ticket, _) = ordered?;
         check_back::ask_later(&engine);
         // The database is about to rely on it, and a power cut would not take the database's commit back.
@@ -172,7 +169,18 @@ fn check_room_to_move_keys(engine: &Engine, batch: Entry) -> Result<()> {
 fn with_ledger<T>(engine: &Engine, work: impl FnOnce(Option<&mut Ledger>) -> Result<T>) -> Result<T> {
     let preparations = engine.layer::<Preparations>();
     let outcome = Ledger::loaded(&mut preparations.0.lock(), engine).and_then(work);
-    outcome.or_else(|refusal| if refusal.outcome_unknown() { Err(refusal) } else { engine.inspect(|_| Err(refusal)) })
+    outcome.or_else(|refusal| match refusal {
+        Error::AlreadyPrepared { .. } | Error::AlreadyCommitted { .. } | Error::AlreadyAborted { .. } => {
+            once_synced(engine, Err(refusal))
+        }
+        _ if refusal.outcome_unknown() => Err(refusal),
+        _ => engine.inspect(|_| Err(refusal)),
+    })
+}
+
+/// The database acts on what it hears of a write, so even in a `Buffered` log a power cut must not take that back.
+fn once_synced<T>(engine: &Engine, answer: Result<T>) -> Result<T> {
+    engine.journal.sync_all().map_err(Error::for_bystander).and(answer)
 }
 
 impl Log {
@@ -219,7 +227,7 @@ impl Log {
         }
     }
 
-    /// The prepared writes that are in doubt, oldest first. It may block for a sync that is due, and works on a
+    /// The prepared writes that are in doubt, oldest first. It blocks until what it says is synced, and works on a
     /// read-only log too.
     pub fn prepared(&self) -> Result<Vec<PreparedInfo>> {
         let engine = self.engine();
@@ -232,7 +240,7 @@ impl Log {
             engine.catch_up()?;
             until_undisturbed(|| Ledger::loaded(&mut None, engine).and_then(describe))?
         } else {
-            engine.check_open().and_then(|()| with_ledger(engine, describe))?
+            once_synced(engine, engine.check_open().and_then(|()| with_ledger(engine, describe)))?
         };
         listed.sort_by_key(|write| write.prepared_at);
         engine.inspect(|_| Ok(listed))
