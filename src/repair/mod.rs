@@ -32,7 +32,8 @@ use std::path::Path;
 ///
 /// # Errors
 /// Damage is not one. It fails with [`NoLog`](crate::Error::NoLog), [`NewerFormat`](crate::Error::NewerFormat),
-/// [`Locked`](crate::Error::Locked) if the log is open for writing, or if a file cannot be read.
+/// [`Locked`](crate::Error::Locked) if the log is open for writing, or if a file cannot be read. The exception is
+/// [`Corrupt`](crate::Error::Corrupt) if a file's name or a checkpoint claims that over 2<sup>42</sup> offsets are lost.
 pub fn plan_repair(directory: impl AsRef<Path>) -> Result<Repair> {
     plan_repair_on(&System::real(), &absolute(directory.as_ref())?)
 }

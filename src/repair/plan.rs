@@ -3,10 +3,10 @@
 use super::{
     Loss, LossKind, Repair,
     outcomes::{Evidence, Outcomes},
-    scan::{Scan, Stretch},
+    scan::{MOST_OFFSETS_PER_SEGMENT, Scan, Stretch},
 };
 use crate::{
-    Damage, Result,
+    Damage, Error, Result,
     engine::Remains,
     format::{
         Map, PartitionId, ProducerId,
@@ -169,6 +169,13 @@ impl Planner<'_> {
         self.take_tail(&tail, moved_from, used_until);
 
         let Self { mut parts, outcomes, plan, .. } = self;
+        if let Some(Part { offsets, .. }) =
+            parts.iter().find(|part| part.offsets.end - part.offsets.start > MOST_OFFSETS_PER_SEGMENT)
+        {
+            let (path, offsets) = (remains.store.paths.partition(id), Some(offsets.clone()));
+            let detail = "the checkpoint or a file's name claims more offsets than can have been lost; move that away";
+            return Err(Error::Corrupt { path, position: 0, offsets, detail: detail.to_owned() });
+        }
         for part in parts.iter_mut().filter(|part| outcomes.fates.range(part.offsets.clone()).next().is_some()) {
             if let Source::Kept(segment) = part.source {
                 plan.displaced.insert(remains.store.open_segment(id, &segment)?.path().to_owned());

@@ -14,6 +14,10 @@ use crate::{
 };
 use std::{ops::Range, path::PathBuf};
 
+/// Far more than any segment accounts for. Lost offsets are filled with empty batches, so to believe a larger number
+/// could fill the disk.
+pub(super) const MOST_OFFSETS_PER_SEGMENT: u64 = 1 << 42;
+
 /// One intact batch, or several that follow each other and belong to no transaction.
 pub(super) struct Stretch {
     pub offsets: Range<u64>,
@@ -29,7 +33,7 @@ impl Stretch {
 }
 
 pub(super) struct Scan {
-    /// As the checkpoint lists it or, for a file that it does not, with no bound on its offsets.
+    /// As the checkpoint lists it or, for a file that it does not, with a loose bound on its offsets.
     pub segment: Segment,
     pub path: Option<PathBuf>,
     pub stretches: Vec<Stretch>,
@@ -71,7 +75,8 @@ impl Scan {
     /// Leaves out the batches below `from`.
     pub fn of_unlisted(store: &Store, id: PartitionId, base_offset: u64, from: u64) -> Result<Self> {
         let empty = empty_segment(id, base_offset, store.wall_ms());
-        let end = Extent { position: store.open_segment(id, &empty)?.len()?, offset: i64::MAX as u64, digest: 0 };
+        let offset = base_offset.saturating_add(MOST_OFFSETS_PER_SEGMENT / 2).min(i64::MAX as u64);
+        let end = Extent { position: store.open_segment(id, &empty)?.len()?, offset, digest: 0 };
         let mut scan = Self::of(store, id, Segment { end, ..empty }, from)?;
         scan.damage.retain(|error| !is_other_content(error));
         for error in &mut scan.damage {

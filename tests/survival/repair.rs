@@ -496,3 +496,28 @@ fn the_plan_for_a_shortened_journal_says_that_offsets_may_be_used_again() {
     sim.write_file(JOURNAL, &journal[..journal.len() / 2]).unwrap();
     assert!(warns(&sim));
 }
+
+#[test]
+fn offsets_that_cannot_be_true_are_not_filled_in() {
+    let intact = without(sample::closed(), CHECKPOINTS.into_iter().chain([JOURNAL]));
+    intact.set_capacity(Some(64 << 20));
+    let batch_end = |bytes: &[u8]| 12 + u32::from_be_bytes(*bytes[8..].first_chunk().unwrap()) as usize;
+    let mut segments = files_with(&intact, "log").into_iter().map(|path| (intact.read_file(&path).unwrap(), path));
+    let (mut bytes, path) = segments.find(|(bytes, _)| batch_end(bytes) < bytes.len()).unwrap();
+
+    let misnamed = intact.fork(1);
+    misnamed.write_file(path.with_file_name("04000000000000000000.log"), &[]).unwrap();
+    let refused = misnamed.repair(DIRECTORY);
+    assert!(
+        matches!(&refused, Err(Error::Corrupt { path: named, .. }) if Some(&**named) == path.parent()),
+        "{refused:?}"
+    );
+
+    // It ends one batch and starts the next one's base offset, which no checksum covers.
+    let boundary = batch_end(&bytes);
+    bytes[boundary - 1..=boundary].iter_mut().for_each(|byte| *byte ^= 0x40);
+    intact.write_file(&path, &bytes).unwrap();
+    let done = intact.repair(DIRECTORY).unwrap();
+    assert!(!done.losses.is_empty() && done.losses.iter().all(|loss| loss.offsets.end < 1000), "{done}");
+    assert!(intact.verify(DIRECTORY).unwrap().is_intact());
+}
