@@ -13,14 +13,14 @@ use crate::{
         checkpoint::{Segment, StoredPartition},
         index::{AbortedRange, Extent, Piece},
     },
-    sys::{Disk, File, Mode},
+    sys::{BulkSync, File, Mode},
 };
 
 /// Kafka counts a segment's offsets and bytes in 31 bits.
 const KAFKA_LIMIT: u64 = i32::MAX as u64;
 
 pub(crate) struct SegmentBuilder<'a> {
-    disk: &'a Disk,
+    bulk: &'a BulkSync<'a>,
     paths: &'a Paths,
     partition: PartitionId,
     limits: BuildLimits,
@@ -61,9 +61,9 @@ struct Growing {
 
 impl<'a> SegmentBuilder<'a> {
     /// The partition's directory must exist.
-    pub fn new(disk: &'a Disk, paths: &'a Paths, partition: PartitionId, limits: BuildLimits) -> Self {
+    pub fn new(bulk: &'a BulkSync, paths: &'a Paths, partition: PartitionId, limits: BuildLimits) -> Self {
         let (current, built, staging, scratch) = Default::default();
-        Self { disk, paths, partition, limits, current, built, staging, scratch }
+        Self { bulk, paths, partition, limits, current, built, staging, scratch }
     }
 
     /// Adds `batch`, which was decoded from the front of `bytes` and starts where the last one ends. For a marker,
@@ -112,15 +112,15 @@ impl<'a> SegmentBuilder<'a> {
         self.push(&Batch::decode(bytes).map_err(damaged)?, bytes, transaction_start)?.map_err(damaged)
     }
 
-    /// Syncs the segment that is being written. The next batch starts another.
+    /// Ends the segment that is being written. The next batch starts another.
     pub fn seal(&mut self) -> Result<()> {
         self.write()?;
         let Some(Growing { segment, file, .. }) = self.current.take() else { return Ok(()) };
         self.built.segments.push(segment);
-        file.sync()
+        self.bulk.sync_file(&file)
     }
 
-    /// The segments are durable on return, but not yet their names.
+    /// The segments have been given to the bulk sync, but not yet their names.
     pub fn finish(mut self) -> Result<Built> {
         self.seal().map(|()| self.built)
     }
@@ -137,8 +137,8 @@ impl<'a> SegmentBuilder<'a> {
             first_append_ms: now_ms,
             last_append_ms: now_ms,
         };
-        let file = self.disk.open(self.paths.segment(key), Mode::Create)?;
-        let index = self.disk.open(self.paths.index(key), Mode::Create)?;
+        let file = self.bulk.disk.open(self.paths.segment(key), Mode::Create)?;
+        let index = self.bulk.disk.open(self.paths.index(key), Mode::Create)?;
         Ok(Growing { segment, file, index, piece: Piece::new(end) })
     }
 

@@ -174,7 +174,10 @@ impl File {
     }
 
     pub fn start_writeback(&self, range: Range<u64>) {
-        self.file.start_writeback(range);
+        // A small write is better left to go to the device with others.
+        if range.end - range.start >= 32 << 10 {
+            self.file.start_writeback(range);
+        }
     }
 
     pub fn map(&self, len: u64) -> Option<Box<dyn FileMap>> {

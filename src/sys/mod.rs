@@ -3,6 +3,7 @@
 
 mod alarm;
 mod aligned;
+mod bulk;
 pub(crate) mod device;
 mod disk;
 mod host;
@@ -18,6 +19,7 @@ mod view;
 
 pub(crate) use alarm::Alarm;
 pub(crate) use aligned::{AlignedBuffer, BLOCK_BYTES};
+pub(crate) use bulk::BulkSync;
 pub(crate) use device::{DirectoryLock, FileMap, Mode};
 pub(crate) use disk::{Disk, File, Volume, ignore_missing};
 pub(crate) use host::{Host, Moment, Thread, current_thread_waker, process_name, spawn, yield_now};

@@ -16,7 +16,7 @@ use crate::{
         checkpoint::{Checkpoint, Segment},
     },
     partition::{BuildLimits, Paths, SegmentBuilder, SegmentKey, damaged},
-    sys::{Disk, File, Mode, ignore_missing},
+    sys::{BulkSync, Disk, File, Mode, ignore_missing},
 };
 use std::path::Path;
 
@@ -43,6 +43,7 @@ impl Log {
     ///
     /// On the same file system, segments that neither log will append to are hard links, so such a backup guards
     /// against mistakes but not against a failing disk. Segments are not checked: [`verify`](crate::verify) does that.
+    /// Past 64 files and directories it syncs the destination's whole file system once, where Linux allows.
     ///
     /// ```
     /// # let (dir, elsewhere) = (tempfile::tempdir()?, tempfile::tempdir()?);
@@ -102,7 +103,8 @@ fn back_up(
     engine.disk.sync_dir(to)?;
     let partitions = snapshot.checkpoint.topics.iter().flat_map(|topic| topic.all_partitions());
     let meter = Meter::start(partitions.map(|(_, stored)| walk::segment_bytes(stored)).sum(), progress);
-    let mut backup = Backup { disk: &engine.disk, paths, placed: Map::default(), meter };
+    let mut backup =
+        Backup { disk: &engine.disk, bulk: BulkSync::new(&engine.disk, to), paths, placed: Map::default(), meter };
     loop {
         let failures = backup.place_segments(&snapshot)?;
         let later = Snapshot::take(&system, &engine.path)?;
@@ -122,6 +124,7 @@ fn back_up(
 
 struct Backup<'a, 'b> {
     disk: &'a Disk,
+    bulk: BulkSync<'a>,
     paths: Paths,
     placed: Map<SegmentKey, Placed>,
     meter: Meter<'b>,
@@ -181,7 +184,7 @@ impl Backup<'_, '_> {
         } else {
             let target = self.disk.open(self.paths.segment(key), Mode::Create)?;
             copy(&source, &target, len, |bytes| self.meter.advance(bytes))?;
-            target.sync()?;
+            self.bulk.sync_file(&target)?;
         }
         // An index is rewritten in place, so it is never linked. It is a cache, so it may be left out.
         let _ = self.disk.open(snapshot.store.paths.index(key), Mode::Read).and_then(|index| {
@@ -223,19 +226,20 @@ impl Backup<'_, '_> {
             for (id, stored) in topic.all_partitions_mut().filter(|(_, stored)| stored.end > 0) {
                 let directory = self.paths.partition(id);
                 disk.create_dirs(&directory)?;
-                let mut builder = SegmentBuilder::new(disk, &self.paths, id, limits);
+                let mut builder = SegmentBuilder::new(&self.bulk, &self.paths, id, limits);
                 snapshot.partition(id).each_tail_batch(|bytes, start| builder.push_own(bytes, start))?;
                 builder.finish()?.add_to(stored);
-                disk.sync_dir(&directory)?;
+                self.bulk.sync_dir(&directory)?;
                 report.segments += stored.segments.len() as u64;
                 report.copied_bytes += walk::segment_bytes(stored);
             }
-            ignore_missing(disk.sync_dir(&self.paths.topic(topic.id)))?;
+            ignore_missing(self.bulk.sync_dir(&self.paths.topic(topic.id)))?;
         }
         let linked = self.placed.values().filter(|placed| placed.is_linked);
         report.linked_bytes = linked.map(|placed| placed.segment.end.position).sum();
         report.copied_bytes -= report.linked_bytes;
-        disk.sync_dir(self.paths.topics()).map(|()| (checkpoint, report))
+        self.bulk.sync_dir(self.paths.topics())?;
+        self.bulk.sync().map(|()| (checkpoint, report))
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
         record::{self, Base},
     },
     partition::Fetched,
-    sys::{Disk, File, Mode},
+    sys::{BulkSync, File, Mode},
 };
 use std::path::{Path, PathBuf};
 
@@ -70,7 +70,9 @@ impl Topic {
         // The longest name of a topic leaves no room for an ending.
         let partial = |index| destination.join(format!("{:.200}-{index}.partial", self.name()));
         let mut paths: Vec<_> = (0..names.len()).map(partial).collect();
-        let exported = self.write_partitions(snapshot, &paths, &mut meter).and_then(|report| {
+        let bulk = BulkSync::new(disk, destination);
+        let exported = self.write_partitions(snapshot, &bulk, &paths, &mut meter).and_then(|report| {
+            bulk.sync()?;
             for (path, name) in paths.iter_mut().zip(&names) {
                 disk.rename(path, &destination.join(name))?;
                 *path = destination.join(name);
@@ -85,14 +87,20 @@ impl Topic {
         found.ok_or_else(|| Error::TopicDeleted { topic: self.name().to_owned() })
     }
 
-    fn write_partitions(&self, mut snapshot: Snapshot, paths: &[PathBuf], meter: &mut Meter) -> Result<ExportReport> {
+    fn write_partitions(
+        &self,
+        mut snapshot: Snapshot,
+        bulk: &BulkSync,
+        paths: &[PathBuf],
+        meter: &mut Meter,
+    ) -> Result<ExportReport> {
         let (engine, mut report) = (self.engine(), ExportReport::default());
         while let Some(directory) = paths.get(report.partitions.len()) {
             let id = PartitionId { topic: self.shared.id, index: report.partitions.len() as u32 };
             let stored = &self.stored_in(&snapshot)?.partitions[id.index as usize];
             let (topic, StoredPartition { start, end, .. }) = (self.name().to_owned(), stored);
             let copy = PartitionCopy { topic, partition: id.index, start: *start, end: *end, segments: 0, bytes: 0 };
-            let mut output = Output { disk: &engine.disk, directory, file: None, staging: Vec::new(), copy };
+            let mut output = Output { bulk, directory, file: None, staging: Vec::new(), copy };
             match output.write_partition(&snapshot, id, stored, meter) {
                 Ok(()) => report.partitions.push(output.copy),
                 Err(damage @ Error::Corrupt { .. }) => {
@@ -111,7 +119,7 @@ impl Topic {
 
 /// A partition's directory as it is being written.
 struct Output<'a> {
-    disk: &'a Disk,
+    bulk: &'a BulkSync<'a>,
     directory: &'a Path,
     /// The segment that is being written, and its length without what is staged.
     file: Option<(File, u64)>,
@@ -128,8 +136,8 @@ impl Output<'_> {
         meter: &mut Meter,
     ) -> Result<()> {
         let limit = snapshot.store.max_decoded_bytes;
-        self.disk.remove_tree(self.directory)?;
-        self.disk.create_dirs(self.directory)?;
+        self.bulk.disk.remove_tree(self.directory)?;
+        self.bulk.disk.create_dirs(self.directory)?;
         for segment in &stored.segments {
             SegmentWalk::new(snapshot.store.open_segment(id, segment)?, id, segment)?.run(|batch, bytes| {
                 meter.advance(bytes.len() as u64);
@@ -147,7 +155,7 @@ impl Output<'_> {
             self.start_segment(stored.start)?;
         }
         self.seal()?;
-        self.disk.sync_dir(self.directory)
+        self.bulk.sync_dir(self.directory)
     }
 
     fn push(&mut self, batch: &Batch, bytes: &[u8], limit: usize) -> Result<Decoded<()>> {
@@ -167,7 +175,7 @@ impl Output<'_> {
 
     fn start_segment(&mut self, base_offset: u64) -> Result<()> {
         self.seal()?;
-        self.file = Some((self.disk.open(self.directory.join(segment_name(base_offset)), Mode::Create)?, 0));
+        self.file = Some((self.bulk.disk.open(self.directory.join(segment_name(base_offset)), Mode::Create)?, 0));
         self.copy.segments += 1;
         Ok(())
     }
@@ -184,7 +192,7 @@ impl Output<'_> {
 
     fn seal(&mut self) -> Result<()> {
         self.write()?;
-        self.file.take().map_or(Ok(()), |(file, _)| file.sync())
+        self.file.take().map_or(Ok(()), |(file, _)| self.bulk.sync_file(&file))
     }
 }
 

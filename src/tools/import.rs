@@ -16,7 +16,7 @@ use crate::{
         record::{self, Base},
     },
     partition::{BatchScanner, BuildLimits, SegmentBuilder},
-    sys::Mode,
+    sys::{BulkSync, Mode},
 };
 use std::{collections::BTreeMap, path::Path};
 
@@ -102,12 +102,14 @@ impl Log {
             bytes: source.bytes(),
         };
         let report = ImportReport { skipped: source.skipped.clone(), ..ImportReport::default() };
-        let mut import = Import { engine, meter: Meter::start(newcomers.bytes, &mut progress), report };
+        let bulk = BulkSync::new(&engine.disk, engine.store.paths.topics());
+        let mut import = Import { engine, bulk: &bulk, meter: Meter::start(newcomers.bytes, &mut progress), report };
         engine.adopt_topics(&newcomers, |first| {
             let topics = source.topics.iter().zip((first.0..).map(TopicId));
             let topics =
                 topics.map(|((name, partitions), id)| import.topic(id, name, partitions)).collect::<Result<_>>()?;
-            engine.disk.sync_dir(engine.store.paths.topics()).map(|()| topics)
+            bulk.sync_dir(engine.store.paths.topics())?;
+            bulk.sync().map(|()| topics)
         })?;
         import.meter.finish();
         for AbortedImport { topic, partition, producer_id, first_offset } in &import.report.aborted {
@@ -123,6 +125,7 @@ fn partition_count(partitions: &BTreeMap<u32, KafkaPartition>) -> u32 {
 
 struct Import<'a, 'b> {
     engine: &'a Engine,
+    bulk: &'a BulkSync<'a>,
     meter: Meter<'b>,
     report: ImportReport,
 }
@@ -136,7 +139,7 @@ impl Import<'_, '_> {
         for (&index, source) in sources {
             partitions[index as usize] = self.partition(PartitionId { topic: id, index }, name, source, &settings)?;
         }
-        self.engine.disk.sync_dir(&self.engine.store.paths.topic(id))?;
+        self.bulk.sync_dir(&self.engine.store.paths.topic(id))?;
         Ok(StoredTopic {
             id,
             name: name.to_owned(),
@@ -163,7 +166,7 @@ impl Import<'_, '_> {
             now_ms,
         };
         let mut output = Output {
-            builder: SegmentBuilder::new(disk, &store.paths, id, limits),
+            builder: SegmentBuilder::new(self.bulk, &store.paths, id, limits),
             next: source.segments.first().map_or(source.start, |first| first.base_offset),
             open: BTreeMap::new(),
         };
@@ -190,7 +193,7 @@ impl Import<'_, '_> {
             segments: stored.segments.len() as u64,
             bytes: walk::segment_bytes(&stored),
         });
-        disk.sync_dir(&directory).map(|()| stored)
+        self.bulk.sync_dir(&directory).map(|()| stored)
     }
 
     /// Copies a segment whose offsets are all below `limit`.

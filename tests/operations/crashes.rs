@@ -4,7 +4,7 @@ use crate::support::*;
 use skidway::{
     Config, Error,
     Isolation::ReadUncommitted,
-    Log, Record,
+    Log, Record, TopicConfig,
     sim::{Call, Calls, Fault, Simulation},
 };
 use std::path::Path;
@@ -167,4 +167,30 @@ fn an_interrupted_export_is_whole_or_is_named_as_unfinished() {
     at_every_call(&base, Fault::PowerCut, export, |sim, succeeded| {
         assert!(exported(sim) == whole || exported(sim).is_none() && !succeeded);
     });
+}
+
+#[test]
+fn copies_of_many_partitions_are_durable_after_few_syncs() {
+    const PARTITIONS: u32 = 300;
+    let sim = Simulation::new(3);
+    let log = sim.open("/log", config()).unwrap();
+    let topic = log.create_topic("t", TopicConfig::default().partitions(PARTITIONS)).unwrap();
+    topic.append_all((0..PARTITIONS).map(|partition| Record::new(partition.to_string()).partition(partition))).unwrap();
+    log.checkpoint().unwrap();
+    let expected = contents(&topic, ReadUncommitted);
+    let holds_all = |sim: &Simulation, path| {
+        contents(&sim.open(path, config()).unwrap().topic("t").unwrap(), ReadUncommitted) == expected
+    };
+    let then_cut_power = |sim: &Simulation, path, copy: fn(&Log) -> bool| {
+        let sim = sim.fork(1);
+        let (log, before) = (sim.open(path, config()).unwrap(), sim.counters().syncs);
+        assert!(copy(&log) && sim.counters().syncs - before < 100);
+        sim.cut_power_keeping(|| false);
+        sim
+    };
+    log.close().unwrap();
+
+    assert!(holds_all(&then_cut_power(&sim, "/log", |log| log.backup("/copy").is_ok()), "/copy"));
+    let exported = then_cut_power(&sim, "/log", |log| log.topic("t").unwrap().export("/kafka").is_ok());
+    assert!(holds_all(&then_cut_power(&exported, "/other", |log| log.import("/kafka").is_ok()), "/other"));
 }
