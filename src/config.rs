@@ -22,7 +22,8 @@ pub enum Durability {
     ///
     /// Choosing this accepts two things. A power cut takes back up to the last
     /// [`sync_interval`](Config::sync_interval), offsets included, so they may be given to other records later. And
-    /// small writes go through a memory map, where a failing device raises `SIGBUS` rather than an error.
+    /// writes go through a memory map, where a failing device raises `SIGBUS` rather than an error. A busy log keeps
+    /// up to half of [`buffer_bytes`](Config::buffer_bytes) of the page cache mapped, which counts as resident.
     Buffered,
 }
 

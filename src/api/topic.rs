@@ -176,7 +176,7 @@ impl Topic {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn order(
         &self,
         entry: &mut EntryBuilder,

@@ -127,9 +127,10 @@ pub(crate) struct EntryBuilder {
 impl EntryBuilder {
     #[inline]
     pub fn with_capacity(bytes: usize) -> Self {
-        let mut buffer = Vec::with_capacity(HEADER_BYTES + 64 + bytes);
-        buffer.put(&[0; HEADER_BYTES]);
-        Self { bytes: buffer, appending: None, appends: 0, overhead: 0 }
+        let buffer = Vec::with_capacity(HEADER_BYTES + 64 + bytes);
+        let mut builder = Self { bytes: buffer, appending: None, appends: 0, overhead: 0 };
+        builder.bytes.put(&[0; HEADER_BYTES]);
+        builder
     }
 
     /// Starts again, in the same memory.

@@ -196,10 +196,15 @@ pub(crate) fn locate(
     while start < buffer.len() {
         // Each record's place depends on the one before, so a wait for the cache would hold everything up.
         crate::sys::prefetch_after(buffer.as_ptr().wrapping_add(start), 0);
-        let (end, at) = field(buffer, start).map(|record| (record.end, record.start())).ok_or(BAD)?;
-        let record = buffer.get(..end as usize).ok_or(BAD)?;
-        let (timestamp_delta, at) = varint_at(record, at + 1).ok_or(BAD)?; // Past the attributes, which are unused.
-        let (offset_delta, at) = varint_at(record, at).ok_or(BAD)?;
+        // Given a known length, the compiler drops the check of each byte's place.
+        let rest = &buffer[start..];
+        let prefix = match rest.first_chunk::<32>() {
+            Some(window) => Prefix::of(window),
+            None => Prefix::of(rest),
+        };
+        let Prefix { len, timestamp_delta, offset_delta, body_at } = prefix.ok_or(BAD)?;
+        let (end, at) = (start + len, start + body_at);
+        let record = buffer.get(..end).filter(|_| at <= end).ok_or(BAD)?;
         let offset = base.offset + (offset_delta >> 1);
         ensure(offset_delta & !0xffff_fffe == 0 && offset >= next_offset, "offsets that are out of order")?;
         if offset >= wanted.end {
@@ -212,11 +217,30 @@ pub(crate) fn locate(
                 headers => check_headers(headers)?,
             }
             let timestamp = base.timestamp.wrapping_add(unzigzag(timestamp_delta) & delta_mask);
-            found(Located { offset, timestamp, key, value, start: start as u32, end });
+            found(Located { offset, timestamp, key, value, start: start as u32, end: end as u32 });
         }
-        (start, next_offset) = (end as usize, offset + 1);
+        (start, next_offset) = (end, offset + 1);
     }
     Ok(())
+}
+
+/// What comes before a record's body, with its deltas still in zigzag form.
+struct Prefix {
+    /// Of the whole record.
+    len: usize,
+    timestamp_delta: u64,
+    offset_delta: u64,
+    body_at: usize,
+}
+
+impl Prefix {
+    #[inline(always)]
+    fn of(bytes: &[u8]) -> Option<Self> {
+        let (zigzag, at) = varint_at(bytes, 0).filter(|(zigzag, _)| zigzag & !0xffff_fffe == 0)?;
+        let (timestamp_delta, delta_at) = varint_at(bytes, at + 1)?; // Past the attributes, which are unused.
+        let (offset_delta, body_at) = varint_at(bytes, delta_at)?;
+        Some(Self { len: at + (zigzag >> 1) as usize, timestamp_delta, offset_delta, body_at })
+    }
 }
 
 /// The byte string whose length is at `at`. The caller finds out whether `bytes` reach its end.

@@ -15,6 +15,9 @@ use std::{task::Waker, time::Duration};
 
 /// The longest that a leader waits for company, however slow the disk.
 const MAX_CATCH_UP: Duration = Duration::from_micros(250);
+/// While syncs are quicker than this, those who wait for one yield rather than sleep. Sleeping and being woken would
+/// take a group of callers as long as the sync itself.
+const QUICK_SYNC: Duration = Duration::from_micros(200);
 /// Entries that nobody waits for are synced without lingering once they are this large.
 const LINGER_BYTES: usize = 1 << 20;
 /// How long the journal is idle before it vouches for its last frames.
@@ -148,10 +151,22 @@ impl<S: Ordered> Journal<S> {
                 }
                 order.commits.waiters.push(Waiter { ticket, waker: waker.clone(), is_blocked: true });
             }
+            let Commits { leader, last_sync_took, .. } = order.commits;
             drop(order);
-            self.host.park(Moment::NEVER);
+            if last_sync_took < QUICK_SYNC && !matches!(leader, Leader::Syncing(covered) if covered < ticket) {
+                self.yield_until(self.host.now() + 2 * last_sync_took, || self.synced.get() >= ticket);
+            }
+            if self.synced.get() < ticket {
+                self.host.park(Moment::NEVER);
+            }
         }
         Ok(())
+    }
+
+    fn yield_until(&self, deadline: Moment, is_done: impl Fn() -> bool) {
+        while !is_done() && self.host.now() < deadline {
+            sys::yield_now();
+        }
     }
 
     fn lead(&self, mut order: OrderGuard<S>) -> Result<()> {
@@ -206,11 +221,7 @@ impl<S: Ordered> Journal<S> {
             return;
         }
         let deadline = self.host.now() + order.commits.last_sync_took.min(MAX_CATCH_UP);
-        MutexGuard::unlocked(order, || {
-            while self.arrivals.load(Relaxed) < company && self.host.now() < deadline {
-                sys::yield_now();
-            }
-        });
+        MutexGuard::unlocked(order, || self.yield_until(deadline, || self.arrivals.load(Relaxed) >= company));
     }
 
     /// The background's part: syncs what nobody waits for, and vouches for the last sync of an idle journal.

@@ -14,7 +14,7 @@ use crate::{
 };
 use std::{mem, ops::Range, sync::Arc};
 
-/// From this size a write call is cheaper than the page faults of the map.
+/// From this size a write call is cheaper than the page faults of the map, where those must be taken again.
 const MAP_BELOW_BYTES: usize = 4096;
 
 /// How far ahead of a busy writer the map's pages are faulted in.
@@ -49,6 +49,8 @@ pub(crate) struct Writer {
     /// What has gone through the map since it was last faulted in.
     mapped_bytes: usize,
     mapped_slots: Vec<u16>,
+    /// The slots below this keep their pages while the log is busy. The journal returns to them after each checkpoint.
+    resident_slots: u16,
     geometry: Geometry,
     durability: Durability,
     slots: Slots,
@@ -82,11 +84,13 @@ impl Writer {
         let cap_slots = config.journal_bytes as u64 / geometry.slot_bytes;
         // The largest write must fit even if the journal was made for a larger cap, and so has large slots.
         let max_slots = cap_slots.max(cap_slots / 2 + 4).try_into().unwrap_or(u16::MAX).max(survey.total_slots);
+        let resident_bytes = (config.buffer_bytes / 2).min(config.journal_bytes / 4);
         let mut writer = Self {
             map: (config.durability == Durability::Buffered).then(|| file.map(max_slots)).flatten(),
             frames: Frames::new(&file, survey.end),
             mapped_bytes: 0,
             mapped_slots: Vec::new(),
+            resident_slots: (resident_bytes as u64 / geometry.slot_bytes).try_into().unwrap_or(u16::MAX),
             file: Some(Arc::new(file)),
             geometry,
             durability: config.durability,
@@ -134,6 +138,7 @@ impl Writer {
             map: None,
             mapped_bytes: 0,
             mapped_slots: Vec::new(),
+            resident_slots: 0,
             geometry,
             durability: Durability::Synced,
             slots: Slots::new(0, Vec::new(), 0),
@@ -168,6 +173,9 @@ impl Writer {
     pub fn free_memory(&mut self) {
         self.spare = None;
         self.frames.free_memory();
+        if let Some((file, pager)) = self.file.as_ref().zip(self.map.as_ref().and_then(|map| map.pager())) {
+            pager.let_go(0..file.start_of(self.resident_slots));
+        }
     }
 
     /// The ticket of the last frame.
@@ -254,12 +262,14 @@ impl Writer {
         let file = self.file.as_deref().ok_or(Error::Closed)?;
         self.frames.seal(self.stamp);
         let (mut position, mut bytes) = (self.frames.start(), self.frames.image());
-        let mut map = self.map.as_mut().filter(|_| bytes.len() < MAP_BELOW_BYTES);
-        self.mapped_bytes += if map.is_some() { bytes.len() } else { 0 };
+        let is_small = bytes.len() < MAP_BELOW_BYTES;
         while !bytes.is_empty() {
             let (place, len) = self.slots.place(file, position, bytes.len());
-            match &mut map {
-                Some(map) => map.write(&bytes[..len], place),
+            match self.map.as_mut().filter(|_| is_small || place + len as u64 <= file.start_of(self.resident_slots)) {
+                Some(map) => {
+                    map.write(&bytes[..len], place);
+                    self.mapped_bytes += len;
+                }
                 None => file.write(&bytes[..len], place)?,
             }
             (position, bytes) = (JournalPosition(position.0 + len as u64), &bytes[len..]);
@@ -358,11 +368,13 @@ impl Writer {
         let (file, pager) = (self.file.clone()?, self.map.as_ref().filter(|_| self.wants_paging())?.pager()?);
         let ahead: Vec<_> = self.slots.current_and_next().take(1 + PREFAULT_SLOTS).collect();
         let behind = mem::replace(&mut self.mapped_slots, ahead.clone());
+        let resident_slots = self.resident_slots;
         self.mapped_bytes = 0;
         Some(move || {
             let range = |slot: &u16| file.start_of(*slot)..file.start_of(slot + 1);
             ahead.iter().filter(|slot| !behind.contains(slot)).for_each(|slot| pager.fault_in(range(slot)));
-            behind.iter().filter(|slot| !ahead.contains(slot)).for_each(|slot| pager.let_go(range(slot)));
+            let passed = behind.iter().filter(|slot| !ahead.contains(slot));
+            passed.filter(|&&slot| slot >= resident_slots).for_each(|slot| pager.let_go(range(slot)));
         })
     }
 
