@@ -69,7 +69,7 @@ impl State {
                 ids.push((id, position));
             }
         }
-        drop(partition);
+        partition.finish();
         ids.into_iter().for_each(|(id, position)| topic.remember_id(id, position, change));
         Ok(())
     }

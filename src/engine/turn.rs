@@ -11,6 +11,9 @@ use crate::{
 };
 use std::{task::Poll, time::Duration};
 
+/// The tails of this many partitions stay in the processor's cache.
+const CACHED_PARTITIONS: usize = 128;
+
 /// What a write does when there is no room for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Patience {
@@ -120,6 +123,9 @@ impl Turn<'_> {
         after: impl FnOnce(&mut State),
     ) -> Result<Ticket> {
         let engine = self.engine;
+        if self.state().partition_count > CACHED_PARTITIONS {
+            entry.last_target().and_then(|id| self.state().partition(id)).inspect(|target| target.expect_append());
+        }
         let entry = entry.finish(engine.host.wall_ms());
         engine.journal.append(self.order, entry.bytes, |order, ticket| {
             let mut change = Change { store: &engine.store, ticket, time_ms: entry.time_ms, wakers: Vec::new() };

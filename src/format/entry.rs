@@ -167,6 +167,12 @@ impl EntryBuilder {
         self.appends
     }
 
+    /// The partition of the last operation, if that is an append.
+    #[inline]
+    pub fn last_target(&self) -> Option<PartitionId> {
+        self.appending.map(|(partition, _)| partition)
+    }
+
     pub fn reserve(&mut self, more: usize) {
         self.bytes.reserve(more);
     }

@@ -9,7 +9,10 @@ use crate::{
         index::AbortedRange,
         settings::TopicSettings,
     },
-    sys::sync::MutexGuard,
+    sys::{
+        self,
+        sync::{MutexGuard, Ordering::Relaxed},
+    },
     ticket::Ticket,
 };
 use std::{sync::Arc, task::Waker};
@@ -29,6 +32,15 @@ pub(crate) struct Changing<'a> {
     data: MutexGuard<'a, Data>,
     store: &'a Store,
     time_ms: i64,
+}
+
+impl Partition {
+    /// Among many partitions each append misses the cache, and this lets it do so while the journal is written.
+    pub fn expect_append(&self) {
+        let next = std::ptr::without_provenance::<u8>(self.tail_hint.load(Relaxed));
+        [0, 64, 128].into_iter().for_each(|ahead| sys::prefetch(next.wrapping_add(ahead)));
+        (0..size_of::<Self>()).step_by(64).for_each(|at| sys::prefetch(std::ptr::from_ref(self).wrapping_byte_add(at)));
+    }
 }
 
 impl<'a> Change<'a> {
@@ -58,6 +70,13 @@ impl Changing<'_> {
         }
         self.data.end += 1;
         offset
+    }
+
+    /// Ends a run of appends.
+    #[inline(always)]
+    pub fn finish(self) {
+        let next = self.data.tail.open.as_ref().map_or(0, |batch| batch.records.as_ptr_range().end.addr());
+        self.partition.tail_hint.store(next, Relaxed);
     }
 
     #[inline(never)]

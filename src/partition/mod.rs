@@ -52,7 +52,7 @@ use crate::{
         checkpoint::{Cleaning, OpenRun, Segment, StoredPartition},
         settings::TopicSettings,
     },
-    sys::sync::{AtomicU64, Mutex, Ordering},
+    sys::sync::{AtomicU64, AtomicUsize, Mutex, Ordering},
     ticket::Ticket,
 };
 use aborted::AbortedRanges;
@@ -142,6 +142,8 @@ pub(crate) struct Partition {
     /// Counts the times that segments were replaced or removed, which a read that overlaps one must notice.
     reshapes: AtomicU64,
     keys: keys::KeySlot,
+    /// The address at which the next record will probably go. It is only ever prefetched.
+    tail_hint: AtomicUsize,
 }
 
 struct Data {
@@ -190,7 +192,8 @@ impl Partition {
             is_deleted: false,
             is_written: false,
         };
-        Self { id, topic, data: Mutex::new(data), reshapes: AtomicU64::new(0), keys: Default::default() }
+        let (reshapes, keys, tail_hint) = Default::default();
+        Self { id, topic, data: Mutex::new(data), reshapes, keys, tail_hint }
     }
 
     pub fn reshapes(&self) -> u64 {
