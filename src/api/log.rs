@@ -171,7 +171,9 @@ impl Log {
     /// [set aside](Self::undeliverable) as they fall due. It fails with [`Error::UnknownTopic`], or with
     /// [`Error::HeldByPrepared`] while a prepared write has records for it.
     pub fn delete_topic(&self, name: &str) -> Result<()> {
-        self.unless_prepared_for(name, || self.engine().delete_topic(name))
+        self.unless_prepared_for(name, || self.engine().delete_topic(name))?;
+        self.engine().store.finish_reclaiming();
+        Ok(())
     }
 
     /// Starts an atomic write that is built in memory.

@@ -73,14 +73,14 @@ impl Engine {
 
     fn cut_and_write_out(&self, checkpointer: &mut Checkpointer, occasion: Occasion) -> Result<Cut> {
         let (cut, ticket) = self.with_segment_writer(|writer| {
-            let mut order = self.journal.lock();
+            let (has_strays, mut order) = (writer.leaves_strays(&self.store), self.journal.lock());
             order.check_healthy()?;
             let closed = occasion == Occasion::Closing;
             let journal = if closed { order.writer.closing_mark() } else { order.writer.mark() };
             let (end, ticket) = (order.writer.end(), order.writer.last_entry());
             order.state.space.cut(end);
             order.state.space.checkpoint_began = Some(self.host.now());
-            let closed = closed && !writer.has_strays;
+            let closed = closed && !has_strays;
             let header = Checkpoint { number: checkpointer.number + 1, closed, journal, ..Checkpoint::default() };
             let mut cut = Cut::of(&order.state, &self.store, header);
             drop(order);

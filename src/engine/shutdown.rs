@@ -35,6 +35,7 @@ impl Engine {
             // The first may let files be removed, and the last makes that durable.
             self.write_checkpoint(checkpointer, Occasion::Running)?;
             self.store.put_key_indexes_away();
+            self.store.finish_reclaiming();
             let mark = self.write_checkpoint(checkpointer, Occasion::Closing)?;
             self.journal.shrink(mark)
         });

@@ -4,6 +4,7 @@
 
 mod aborted;
 mod append;
+mod backlog;
 mod buffers;
 mod builder;
 mod compaction;

@@ -1,7 +1,7 @@
 //! Frees the space of large files beside the work that removes them. A file system takes a tenth of a second over a
 //! full segment, and tails could not be written out meanwhile.
 
-use super::Store;
+use super::{Store, backlog::Backlog};
 use crate::{
     Result,
     sys::{self, Mode, Thread, sync::Mutex},
@@ -17,25 +17,31 @@ pub(super) struct Reclaimer {
     /// Under a cap, the space must be free by the time that it is counted as free.
     may_defer: bool,
     freeing: Mutex<VecDeque<Thread>>,
+    pub backlog: Backlog,
 }
 
 impl Reclaimer {
     pub fn new(may_defer: bool) -> Self {
-        Self { may_defer, freeing: Mutex::default() }
+        Self { may_defer, freeing: Mutex::default(), backlog: Backlog::default() }
     }
 
-    /// With the one that waits for its turn.
+    /// Whether removing this much is left to another thread.
+    pub fn defers(&self, bytes: u64) -> bool {
+        self.may_defer && bytes >= LARGE_FILE_BYTES
+    }
+
+    /// With the one that waits for its turn, and the two that removing a topic's directory takes.
     pub fn descriptors(&self) -> usize {
-        if self.may_defer { MAX_FILES + 1 } else { 0 }
+        if self.may_defer { MAX_FILES + 3 } else { 0 }
     }
 }
 
 impl Store {
     /// Has `unlink` take the name away from the file of `bytes` at `path`. Its space is freed a moment later.
     pub(super) fn reclaim<T>(&self, path: &Path, bytes: u64, unlink: impl FnOnce() -> Result<T>) -> Result<T> {
-        let defers = self.reclaimer.may_defer && bytes >= LARGE_FILE_BYTES;
         // A file's space is freed by whoever closes it last.
-        let last_handle = defers.then(|| self.disk.open(path.to_owned(), Mode::Read).ok()).flatten();
+        let last_handle =
+            self.reclaimer.defers(bytes).then(|| self.disk.open(path.to_owned(), Mode::Read).ok()).flatten();
         let unlinked = unlink();
         if let Some(file) = last_handle {
             let mut freeing = self.reclaimer.freeing.lock();
@@ -49,5 +55,6 @@ impl Store {
     /// Blocks until the space of removed files is free.
     pub fn finish_reclaiming(&self) {
         self.reclaimer.freeing.lock().drain(..).for_each(Thread::join);
+        self.reclaimer.backlog.finish();
     }
 }

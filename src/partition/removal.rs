@@ -2,6 +2,7 @@
 
 use super::{
     Partition, SegmentWriter, Store,
+    backlog::{Done, Doomed},
     footprint::{self, DIRECTORY_BYTES},
     paths::SegmentKey,
     tail,
@@ -11,7 +12,7 @@ use crate::{
     format::{TopicId, checkpoint::Segment},
     sys::sync::Ordering,
 };
-use std::{io::ErrorKind::DirectoryNotEmpty, sync::Arc};
+use std::sync::Arc;
 
 impl SegmentWriter {
     /// Removes the segments that are wholly below `start`.
@@ -27,8 +28,16 @@ impl SegmentWriter {
         drop(data);
         self.unsynced.add_directory(store.paths.partition(partition.id));
         store.footprint.subtract(removed.iter().map(footprint::of_segment).sum());
-        let outcome =
-            removed.iter().map(|segment| self.remove_files(store, partition, segment)).fold(Ok(()), Result::and);
+        let remove = |segment: &Segment| {
+            if !store.reclaimer.defers(segment.end.position) {
+                return self.remove_files(store, partition, segment);
+            }
+            let key = partition.key(segment);
+            self.remove_side_files(store, key)?;
+            store.reclaimer.backlog.push(&store.disk, Doomed::Segment(store.paths.segment(key)));
+            Ok(())
+        };
+        let outcome = removed.iter().map(remove).fold(Ok(()), Result::and);
         self.has_strays |= outcome.is_err();
         outcome
     }
@@ -57,6 +66,7 @@ impl SegmentWriter {
 
     /// Frees the memory and files of a deleted topic.
     pub fn discard_topic(&mut self, store: &Store, topic: TopicId, partitions: &[Arc<Partition>]) -> Result<()> {
+        let mut bytes = 0;
         for partition in partitions {
             let mut data = partition.data.lock();
             data.tail.seal(&store.buffers);
@@ -67,26 +77,35 @@ impl SegmentWriter {
             partition.reshapes.fetch_add(1, Ordering::SeqCst);
             drop(data);
             tail::recycle(batches, &store.buffers);
-            store.footprint.subtract(directory_bytes + segments.iter().map(footprint::of_segment).sum::<u64>());
+            let freed = directory_bytes + segments.iter().map(footprint::of_segment).sum::<u64>();
+            store.footprint.subtract(freed);
+            bytes += freed;
             segments.iter().for_each(|segment| self.forget(store, partition.key(segment)));
             if has_keys {
                 partition.discard_keys(store);
             }
         }
-        self.remove_topic_directory(store, topic);
+        if store.reclaimer.defers(bytes) {
+            store.reclaimer.backlog.push(&store.disk, Doomed::Topic(store.paths.topic(topic)));
+        } else {
+            self.remove_topic_directory(store, topic);
+        }
         Ok(())
     }
 
     pub(super) fn remove_topic_directory(&mut self, store: &Store, topic: TopicId) {
-        self.unsynced.add_directory(store.paths.topics().to_owned());
-        // A compaction that has not noticed the deletion yet may still make its last files.
-        let remove = || store.disk.remove_tree(&store.paths.topic(topic));
-        let is_raced = |removed: &Result<()>| removed.as_ref().is_err_and(|error| error.is_io(DirectoryNotEmpty));
-        let removed = std::iter::repeat_with(remove).take(4).find(|removed| !is_raced(removed)).unwrap_or_else(remove);
-        // Its id is never used again, so what stays is only wasted space, and must not hold up checkpoints.
-        if let Err(error) = removed {
-            tracing::warn!(%error, "a deleted topic's files stay until the log is next opened");
-            self.has_strays = true;
-        }
+        self.note_removed(Doomed::Topic(store.paths.topic(topic)).remove(&store.disk));
+    }
+
+    /// Whether any file is left that the log no longer lists. The next checkpoint makes the others' removal durable.
+    pub fn leaves_strays(&mut self, store: &Store) -> bool {
+        let (done, has_more) = store.reclaimer.backlog.take_done();
+        self.note_removed(done);
+        self.has_strays || has_more
+    }
+
+    fn note_removed(&mut self, done: Done) {
+        done.changed_directories.into_iter().for_each(|directory| self.unsynced.add_directory(directory));
+        self.has_strays |= done.has_failed;
     }
 }

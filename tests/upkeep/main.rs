@@ -6,6 +6,7 @@ mod compression;
 mod erasure;
 mod keys;
 mod races;
+mod removal;
 mod retention;
 mod scale;
 mod settings;
