@@ -22,7 +22,7 @@ use std::{
 use support::Sandbox;
 
 const PARTITIONS: u32 = 3;
-const RUNS: usize = 3;
+const RUNS: usize = 9;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Sends a workload to the Kafka topic of this name.
@@ -71,12 +71,11 @@ fn compare(workload: &Workload) -> Result<()> {
     };
     let contenders: [Contender; 3] =
         [&relay, &|name| send(workload, name, Some(name)), &|name| send(workload, name, None)];
-    // They take turns, so that none has the broker's warming up to itself.
-    let mut times = [const { Vec::new() }; 3];
-    for _ in 0..RUNS {
-        for (contender, times) in contenders.into_iter().zip(&mut times) {
-            times.push(time(workload, contender)?);
-        }
+    // Each does better or worse for the memory that the one before has just freed, so the order varies.
+    let (mut times, mut turns) = ([const { Vec::new() }; 3], [0, 1, 2].repeat(RUNS));
+    fastrand::Rng::with_seed(1).shuffle(&mut turns);
+    for turn in turns {
+        times[turn].push(time(workload, contenders[turn])?);
     }
     let [relay, transactional, plain] = times.map(|mut times| {
         times.sort();

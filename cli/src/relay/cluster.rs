@@ -164,6 +164,11 @@ impl<'a> Cluster<'a> {
         }
     }
 
+    /// Blocks until Kafka has all that was sent.
+    pub fn deliver(&self) -> Attempt<()> {
+        self.call("deliver records", || self.wait_until_fewer_than(1))
+    }
+
     /// Commits what was sent, together with these positions.
     pub fn commit(&self, positions: impl IntoIterator<Item = (u32, Position)>) -> Attempt<()> {
         let mut offsets = TopicPartitionList::new();
@@ -177,7 +182,7 @@ impl<'a> Cluster<'a> {
         let timed_out = Err(KafkaError::Global(Code::OperationTimedOut));
         self.call("store the position", || within(timeout, store).unwrap_or(timed_out))?;
         // The commit would wait for these too, but in steps of 100 ms.
-        self.call("deliver records", || self.wait_until_fewer_than(1))?;
+        self.deliver()?;
         self.call("commit", || self.producer.commit_transaction(self.timeout))?;
         *self.producer.context().reported() = Default::default();
         self.warnings.all_clear();

@@ -24,7 +24,7 @@ const RENEWAL: Duration = Duration::from_secs(30);
 /// network and stays far from the transaction's timeout on a slow one.
 const TRANSACTION_TIME: Duration = Duration::from_secs(1);
 const FIRST_TRANSACTION_BYTES: usize = 1 << 20;
-const MAX_TRANSACTION_BYTES: usize = 64 << 20;
+const MAX_TRANSACTION_BYTES: usize = 512 << 20;
 /// What a partition sends before the next has its turn.
 const TURN_BYTES: usize = 512 << 10;
 /// What a record costs beside its own bytes, roughly.
@@ -94,7 +94,7 @@ impl<'a> Forwarder<'a> {
     /// Says whether there was anything to forward.
     fn forward_one_transaction(&mut self) -> Attempt<bool> {
         let (began, mut moved, mut bytes, mut idle_turns) = (Instant::now(), BTreeSet::new(), 0, 0);
-        while idle_turns < self.partitions() && bytes < self.transaction_bytes {
+        while idle_turns < self.partitions() {
             let partition = self.turn;
             self.turn = (partition + 1) % self.partitions();
             let end = self.end_of(partition)?;
@@ -109,19 +109,23 @@ impl<'a> Forwarder<'a> {
                 self.check_standing(partition)?;
             }
             (bytes, idle_turns) = (bytes + self.take_turn(partition, end)?, 0);
-            if began.elapsed() >= TRANSACTION_TIME || self.job.is_stopped() {
+            let is_full = bytes >= self.transaction_bytes && !self.has_time_for_more(bytes, began)?;
+            if is_full || began.elapsed() >= TRANSACTION_TIME || self.job.is_stopped() {
                 break;
             }
         }
         if moved.is_empty() {
             return Ok(false);
         }
-        self.commit(moved)?;
-        if bytes >= self.transaction_bytes {
-            let fitting = bytes as f64 * TRANSACTION_TIME.div_duration_f64(began.elapsed());
-            self.transaction_bytes = (fitting as usize).clamp(1, MAX_TRANSACTION_BYTES);
-        }
-        Ok(true)
+        self.commit(moved).map(|()| true)
+    }
+
+    /// Waits for the `bytes` that the transaction has sent, and sizes transactions by how long they took.
+    fn has_time_for_more(&mut self, bytes: usize, began: Instant) -> Attempt<bool> {
+        self.cluster.deliver()?;
+        let fitting = bytes as f64 * TRANSACTION_TIME.div_duration_f64(began.elapsed());
+        self.transaction_bytes = (fitting as usize).clamp(1, MAX_TRANSACTION_BYTES);
+        Ok(self.transaction_bytes >= 2 * bytes)
     }
 
     /// How far the partition may be forwarded now.

@@ -6,10 +6,12 @@ use rdkafka::{ClientConfig, config::RDKafkaLogLevel, error::KafkaError};
 use std::{fs, path::PathBuf};
 
 /// What the user may change.
-const DEFAULTS: [(&str, &str); 4] = [
+const DEFAULTS: [(&str, &str); 5] = [
     ("client.id", "skidway-relay"),
     // Starting over inside a client can leave a transaction waiting for a connection that is gone. New clients do it.
     ("metadata.recovery.strategy", "none"),
+    // It bounds the relay's memory, and still holds the largest record.
+    ("queue.buffering.max.kbytes", "102400"),
     ("reconnect.backoff.max.ms", "2000"),
     // An idle connection to a broker that has vanished would otherwise look healthy.
     ("socket.keepalive.enable", "true"),
