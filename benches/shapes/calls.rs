@@ -4,7 +4,7 @@ use crate::{
     once, repeat,
     support::{self, Result, drain, fill, record},
 };
-use skidway::{Config, ConsumerConfig, Log, TopicConfig};
+use skidway::{Config, ConsumerConfig, Log, Start, TopicConfig, WorkerConfig};
 use std::time::Duration;
 
 const RECORDS: u64 = 500_000;
@@ -37,6 +37,17 @@ fn on(partitions: u32, shape: &str) -> Result<()> {
         transaction.append(&topic, record(number)).and_then(|_| transaction.abort())
     })?;
 
+    each("prepare and commit", &|number| {
+        let (id, mut batch) = (number.to_string(), log.write_batch());
+        batch.append(&topic, record(number))?;
+        batch.prepare(&id).and_then(|()| log.commit_prepared(&id)).map(drop)
+    })?;
+    each("append_after and cancel", &|number| {
+        log.cancel_delayed(topic.append_after(record(number), Duration::from_secs(3600))?).map(drop)
+    })?;
+    each("send and on_complete", &|number| topic.send(record(number)).map(|pending| pending.on_complete(drop)))?;
+    each("send and wait_timeout", &|number| topic.send(record(number))?.wait_timeout(Duration::MAX).map(drop))?;
+
     let mut consumer = once("consumer", shape, || log.consumer("g", &[&topic], ConsumerConfig::default()))?;
     let start = std::time::Instant::now();
     crate::report("a group's scan", shape, 100, drain(|| consumer.poll(Duration::ZERO))?, start.elapsed());
@@ -45,6 +56,12 @@ fn on(partitions: u32, shape: &str) -> Result<()> {
     each("describe_group", &|_| log.describe_group("g").map(drop))?;
     each("metrics", &|_| log.metrics().map(drop))?;
     consumer.close()?;
+    once("a worker's whole run", shape, || {
+        let worker = log.worker("w", &[&topic], WorkerConfig::default(), |_| Ok(()))?;
+        worker.wait_until_drained(Duration::MAX).and_then(|_| worker.shutdown())
+    })?;
+    once("reset_offsets", shape, || log.reset_offsets("g", &topic, Start::Earliest))?;
+    once("delete_group", shape, || log.delete_group("g"))?;
 
     once("maintain", shape, || log.maintain())?;
     once("open_read_only", shape, || Log::open_read_only(path("log")))?;

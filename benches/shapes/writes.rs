@@ -4,8 +4,8 @@ use crate::{
     SIZES, repeat, sized,
     support::{Fixture, Result},
 };
-use skidway::{Durability, Error, Record, Start, TopicConfig};
-use std::{thread, time::Duration};
+use skidway::{ConsumerConfig, Durability, Error, Record, Start, TopicConfig, WorkerConfig};
+use std::{iter, thread, time::Duration};
 
 #[derive(Clone, Copy, Debug)]
 enum Call {
@@ -20,11 +20,19 @@ enum Call {
 const CALLS: [Call; 6] =
     [Call::Append, Call::Buffered, Call::Send, Call::AppendAll, Call::WriteBatch, Call::Transaction];
 
+#[derive(Clone, Copy, Debug)]
+enum Follower {
+    Reader,
+    Consumer,
+    Worker,
+}
+
 struct Shape<'a> {
     name: &'a str,
     bytes: usize,
     threads: u64,
     readers: usize,
+    follower: Follower,
     topic: TopicConfig,
     /// Adds what a record has besides its value.
     dress: fn(Record<'static>, u64) -> Record<'static>,
@@ -32,7 +40,15 @@ struct Shape<'a> {
 
 impl<'a> Shape<'a> {
     fn named(name: &'a str) -> Self {
-        Self { name, bytes: 100, threads: 1, readers: 0, topic: TopicConfig::default(), dress: |record, _| record }
+        Self {
+            name,
+            bytes: 100,
+            threads: 1,
+            readers: 0,
+            follower: Follower::Reader,
+            topic: TopicConfig::default(),
+            dress: |record, _| record,
+        }
     }
 
     fn measure(&self, calls: &[Call]) -> Result<()> {
@@ -40,7 +56,8 @@ impl<'a> Shape<'a> {
             let durability = if matches!(call, Call::Buffered) { Durability::Buffered } else { Durability::Synced };
             let fixture = &Fixture::new(durability, self.topic.clone())?;
             thread::scope(|scope| {
-                let readers: Vec<_> = (0..self.readers).map(|_| scope.spawn(|| tail(fixture))).collect();
+                let readers: Vec<_> =
+                    (0..self.readers).map(|number| scope.spawn(move || self.tail(fixture, number))).collect();
                 let write = |first| self.write(call, fixture, first);
                 let measured = repeat(&format!("{call:?}"), self.name, self.bytes, self.threads, write);
                 fixture.log.close()?;
@@ -73,16 +90,21 @@ impl<'a> Shape<'a> {
         }
         Ok(count)
     }
-}
 
-fn tail(fixture: &Fixture) -> Result<()> {
-    let mut reader = fixture.topic.reader(0, Start::Earliest)?;
-    loop {
-        match reader.poll(Duration::MAX) {
-            Ok(_) => {}
-            Err(Error::Closed) => return Ok(()),
-            Err(error) => return Err(error.into()),
-        }
+    fn tail(&self, Fixture { log, topic, .. }: &Fixture, number: usize) -> Result<()> {
+        let group = &format!("group-{number}");
+        let ended = match self.follower {
+            Follower::Reader => {
+                let mut reader = topic.reader(0, Start::Earliest)?;
+                iter::repeat_with(|| reader.poll(Duration::MAX)).find_map(skidway::Result::err)
+            }
+            Follower::Consumer => {
+                let mut consumer = log.consumer(group, &[topic], ConsumerConfig::default())?;
+                iter::repeat_with(|| consumer.poll(Duration::MAX)).find_map(skidway::Result::err)
+            }
+            Follower::Worker => log.worker(group, &[topic], WorkerConfig::default(), |_| Ok(()))?.wait().err(),
+        };
+        ended.filter(|error| !matches!(error, Error::Closed)).map_or(Ok(()), |error| Err(error.into()))
     }
 }
 
@@ -103,8 +125,12 @@ pub fn partitions() -> Result<()> {
 }
 
 pub fn tailing() -> Result<()> {
-    let measure = |readers| Shape { readers, ..Shape::named(&format!("{readers} readers")) }.measure(&CALLS[..4]);
-    [1, 16].into_iter().try_for_each(measure)
+    for follower in [Follower::Reader, Follower::Consumer, Follower::Worker] {
+        for readers in [1, 16] {
+            Shape { readers, follower, ..Shape::named(&format!("{readers} × {follower:?}")) }.measure(&CALLS[..4])?;
+        }
+    }
+    Ok(())
 }
 
 pub fn features() -> Result<()> {

@@ -22,7 +22,7 @@ pub(crate) use records::{Origin, Part};
 pub use batch::{Receipt, WriteBatch};
 pub use keys::History;
 pub use log::Log;
-pub(crate) use nap::Naps;
+pub(crate) use nap::{Haul, Naps};
 pub use pending::Pending;
 pub use producer::Producer;
 pub use reader::{Reader, Start};

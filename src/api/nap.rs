@@ -10,9 +10,35 @@ const SHORT_WAIT: Duration = Duration::from_millis(5);
 /// A nap is tried after this many short waits in a row, so one that gathers nothing delays few records.
 const SHORT_WAITS: u32 = 256;
 /// The records that make a nap worth its delay.
-const GATHERED: usize = 4;
+const GATHERED: usize = 3;
+/// Naps that have been worth it earn up to this many that are not, since the writer may only have lost its processor.
+const FORGIVEN: u32 = 16;
 /// A poll that reads less than this has caught up.
 const FULL_POLL_BYTES: usize = 32 << 10;
+
+/// What one poll has read.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Haul {
+    pub records: usize,
+    bytes: usize,
+    has_left_some: bool,
+}
+
+impl Haul {
+    #[inline]
+    pub fn of(records: &Records) -> Self {
+        records.parts.iter().fold(Self::default(), Self::and)
+    }
+
+    #[inline]
+    pub fn and(self, part: &Part) -> Self {
+        Self {
+            records: self.records + part.fetched.records.len(),
+            bytes: self.bytes + part.fetched.used_bytes(),
+            has_left_some: self.has_left_some || part.range.end < part.fetched.records.len(),
+        }
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Naps {
@@ -29,11 +55,14 @@ impl Naps {
     }
 
     #[inline]
-    pub fn note(&mut self, records: &Records) {
-        let is_last_of_read = |part: &&Part| part.range.end == part.fetched.records.len();
-        let read_out = || records.parts.iter().filter(is_last_of_read);
-        self.was_short = read_out().count() == records.parts.len()
-            && read_out().map(|part| part.fetched.used_bytes()).sum::<usize>() < FULL_POLL_BYTES;
+    pub fn note(&mut self, haul: Haul) {
+        self.was_short = !haul.has_left_some && haul.bytes < FULL_POLL_BYTES;
+    }
+
+    /// For a reader whose reads and waits are not its own to pair up. It has just read `haul`.
+    pub fn after_read(&mut self, engine: &Engine, haul: Haul, now: Moment) {
+        self.after_wait(engine, haul);
+        self.before_wait(engine, now, if self.is_due() { Moment::NEVER } else { now });
     }
 
     /// The reader has caught up, and is about to wait until `deadline`.
@@ -44,13 +73,16 @@ impl Naps {
         }
     }
 
-    pub fn after_wait(&mut self, engine: &Engine, records: &Records) {
-        self.note(records);
+    pub fn after_wait(&mut self, engine: &Engine, haul: Haul) {
+        self.note(haul);
         if engine.config.durability == Durability::Buffered && engine.host.has_threads() {
             let enough = if self.short_waits >= SHORT_WAITS { GATHERED } else { 1 };
-            let gathered: usize = records.parts.iter().map(|part| part.fetched.records.len()).sum();
-            let is_busy = gathered >= enough && engine.host.now() - self.began < SHORT_WAIT;
-            self.short_waits = if is_busy { self.short_waits.saturating_add(1) } else { 0 };
+            let is_busy = haul.records >= enough && engine.host.now() - self.began < SHORT_WAIT;
+            self.short_waits = match self.short_waits {
+                waits if is_busy => (waits + 1).min(SHORT_WAITS + FORGIVEN),
+                waits if waits > SHORT_WAITS => waits - 1,
+                _ => 0,
+            };
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Reading one partition.
 
 use super::{
-    Naps, Records, Topic,
+    Haul, Naps, Records, Topic,
     cursor::{Allowance, Cursor, Spare},
 };
 use crate::{
@@ -164,7 +164,7 @@ impl Reader {
         if !self.naps.is_due()
             && let Some(records) = self.take()?
         {
-            self.naps.note(&records);
+            self.naps.note(Haul::of(&records));
             return Ok(records);
         }
         let topic = self.topic.clone();
@@ -174,7 +174,7 @@ impl Reader {
             self.cursor.partition.unwatch(self.token);
             Ok(Records::default())
         })?;
-        self.naps.after_wait(engine, &records);
+        self.naps.after_wait(engine, Haul::of(&records));
         Ok(records)
     }
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Log, Result, Start, Topic,
-    api::Spare,
+    api::{Naps, Spare},
     engine::Engine,
     names,
     partition::Partition,
@@ -63,6 +63,7 @@ pub struct Consumer {
     pub(super) signal: Arc<Signal>,
     pub(super) holdings: Holdings,
     pub(super) spare: Spare,
+    pub(super) naps: Naps,
     /// The engine's count of changes to topics, and what it was when this member last looked.
     pub(super) topic_changes: (Arc<AtomicU64>, u64),
     pub(super) auto_commit_due: Moment,
@@ -94,6 +95,7 @@ impl Log {
             signal,
             holdings: Holdings::default(),
             spare: None,
+            naps: Naps::default(),
             auto_commit_due: Moment::AT_ONCE,
             listener: None,
             is_in_listener: false,

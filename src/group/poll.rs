@@ -3,7 +3,7 @@
 use super::{Consumer, Reset, holdings::Footing, redelivery::is_for_redelivery};
 use crate::{
     Error, Records, Result, Start,
-    api::{Allowance, Origin, Part},
+    api::{Allowance, Haul, Origin, Part},
     format::PartitionId,
     partition::{Watch, Watcher},
     sys::Moment,
@@ -52,18 +52,26 @@ impl Consumer {
     /// append or a rebalance brings some, or gives none after `timeout`. Polling commits nothing, unless
     /// [`AutoCommit`](crate::AutoCommit) is on.
     ///
+    /// Behind a fast [`Buffered`](crate::Durability::Buffered) writer it may first wait about 100 µs, to gather more.
+    ///
     /// # Errors
     /// Those of [`Reader::poll`](crate::Reader::poll), for one partition at a time while the others go on;
     /// [`TopicDeleted`](Error::TopicDeleted) until the topic is left out of the subscription;
     /// [`NoCommittedOffset`](Error::NoCommittedOffset) and [`Interrupted`](Error::Interrupted). None skips a record.
     pub fn poll(&mut self, timeout: Duration) -> Result<Records> {
         let polling = Polling::begin(self);
-        if let Poll::Ready(polled) = polling.0.try_poll(None) {
-            return polled;
+        let consumer = &mut *polling.0;
+        if !consumer.naps.is_due()
+            && let Poll::Ready(polled) = consumer.try_poll(None)
+        {
+            return polled.inspect(|records| consumer.naps.note(Haul::of(records)));
         }
-        let engine = polling.0.engine().clone();
-        let polled = engine.block_on(engine.host.now() + timeout, |waker| polling.0.try_poll(Some(waker)));
-        polled.unwrap_or_else(|| Ok(Records::default()))
+        let (engine, now) = (consumer.engine().clone(), consumer.engine().host.now());
+        consumer.naps.before_wait(&engine, now, now + timeout);
+        let polled = engine.block_on(now + timeout, |waker| consumer.try_poll(Some(waker)));
+        polled
+            .unwrap_or_else(|| Ok(Records::default()))
+            .inspect(|records| consumer.naps.after_wait(&engine, Haul::of(records)))
     }
 
     /// As [`poll`](Self::poll) with no timeout, on any async runtime. Dropping the future loses no record. It waits

@@ -2,7 +2,8 @@
 
 use super::{WorkerConfig, attempt::Rules, dead_letters, inbox::Urgency, lanes::Lanes};
 use crate::{
-    Error, Log, Result, Topic, error::contain_panic, format::PartitionId, group::Feed, sys::Moment, ticket::Ticket,
+    Error, Log, Result, Topic, api::Naps, error::contain_panic, format::PartitionId, group::Feed, sys::Moment,
+    ticket::Ticket,
 };
 use std::{collections::BTreeMap, mem, sync::Arc, task::Waker, time::Duration};
 
@@ -19,6 +20,7 @@ pub(super) struct Dispatcher {
     commit_due: Moment,
     is_leaving: bool,
     has_panicked: bool,
+    naps: Naps,
     waker: Waker,
 }
 
@@ -54,6 +56,7 @@ impl Dispatcher {
             commit_due: Moment::AT_ONCE,
             is_leaving: false,
             has_panicked: false,
+            naps: Naps::default(),
             waker,
         })
     }
@@ -133,7 +136,11 @@ impl Dispatcher {
         engine.check_open().and_then(|()| engine.check_worth_waiting())?;
 
         let awaited = if self.is_leaving { None } else { self.read(now)? };
-        let (has_read, has_changed) = (mem::take(&mut self.lanes.has_taken), !self.lanes.changed.is_empty());
+        let haul = mem::take(&mut self.lanes.haul);
+        let (has_read, has_changed) = (haul.records > 0, !self.lanes.changed.is_empty());
+        if has_read {
+            self.naps.after_read(&engine, haul, now);
+        }
         // Reading comes first, or a quick handler would get a sync for each read.
         if has_changed && (now >= self.commit_due || self.lanes.urgency == Urgency::Now && !has_read) {
             self.commit()?;

@@ -15,7 +15,7 @@ use super::{
     window::Window,
 };
 use crate::{
-    api::Part,
+    api::{Haul, Part},
     format::{PartitionId, checkpoint::StoredOffset},
     group::{Intake, redelivery},
     partition::Partition,
@@ -43,7 +43,8 @@ pub(super) struct Lanes {
     /// For each [`Source`].
     in_flight: [InFlight; 2],
     output_total: Arc<OutputTotal>,
-    pub has_taken: bool,
+    /// What it has taken in this turn.
+    pub haul: Haul,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -56,7 +57,7 @@ struct InFlight {
 impl Lanes {
     pub fn new(rules: Arc<Rules>) -> Self {
         let (pool, inbox, by_id, changed, urgency, crowded_out, to_resume, timers, in_flight) = Default::default();
-        let (source_partitions, has_taken) = (1, false);
+        let (source_partitions, haul) = (1, Haul::default());
         // The shares of both sources' lanes come to this.
         let output_total = Arc::new(OutputTotal::new(rules.config.max_in_flight_bytes.saturating_mul(2)));
         Self {
@@ -72,7 +73,7 @@ impl Lanes {
             source_partitions,
             in_flight,
             output_total,
-            has_taken,
+            haul,
         }
     }
 
@@ -198,7 +199,7 @@ impl Intake for Lanes {
 
     fn take(&mut self, part: Part) {
         let (id, rules) = (part.partition.id, self.rules.clone());
-        self.has_taken = true;
+        self.haul = self.haul.and(&part);
         if self.account(id, |tenancy| tenancy.admit(part, &rules)) {
             self.hurry(id);
         }
