@@ -4,7 +4,7 @@ use crate::{
     once, repeat,
     support::{self, Result, drain, fill, record},
 };
-use skidway::{Config, ConsumerConfig, Log, Start, TopicConfig, WorkerConfig};
+use skidway::{Config, ConsumerConfig, Log, ResetTo, TopicConfig, WorkerConfig};
 use std::time::Duration;
 
 const RECORDS: u64 = 500_000;
@@ -37,16 +37,18 @@ fn on(partitions: u32, shape: &str) -> Result<()> {
         transaction.append(&topic, record(number)).and_then(|_| transaction.abort())
     })?;
 
+    let scratch = log.create_topic("scratch", TopicConfig::default().partitions(partitions))?;
     each("prepare and commit", &|number| {
         let (id, mut batch) = (number.to_string(), log.write_batch());
-        batch.append(&topic, record(number))?;
+        batch.append(&scratch, record(number))?;
         batch.prepare(&id).and_then(|()| log.commit_prepared(&id)).map(drop)
     })?;
     each("append_after and cancel", &|number| {
-        log.cancel_delayed(topic.append_after(record(number), Duration::from_secs(3600))?).map(drop)
+        log.cancel_delayed(scratch.append_after(record(number), Duration::from_secs(3600))?).map(drop)
     })?;
-    each("send and on_complete", &|number| topic.send(record(number)).map(|pending| pending.on_complete(drop)))?;
-    each("send and wait_timeout", &|number| topic.send(record(number))?.wait_timeout(Duration::MAX).map(drop))?;
+    each("send and on_complete", &|number| scratch.send(record(number)).map(|pending| pending.on_complete(drop)))?;
+    each("send and wait_timeout", &|number| scratch.send(record(number))?.wait_timeout(Duration::MAX).map(drop))?;
+    log.delete_topic("scratch")?;
 
     let mut consumer = once("consumer", shape, || log.consumer("g", &[&topic], ConsumerConfig::default()))?;
     let start = std::time::Instant::now();
@@ -60,7 +62,7 @@ fn on(partitions: u32, shape: &str) -> Result<()> {
         let worker = log.worker("w", &[&topic], WorkerConfig::default(), |_| Ok(()))?;
         worker.wait_until_drained(Duration::MAX).and_then(|_| worker.shutdown())
     })?;
-    once("reset_offsets", shape, || log.reset_offsets("g", &topic, Start::Earliest))?;
+    once("reset_group", shape, || log.reset_group("g", &topic, None, ResetTo::Earliest))?;
     once("delete_group", shape, || log.delete_group("g"))?;
 
     once("maintain", shape, || log.maintain())?;
