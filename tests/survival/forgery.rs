@@ -15,8 +15,12 @@ fn number_at(bytes: &[u8], at: usize) -> u32 {
 
 /// Flips a bit at `place`, and mends the checksum at `sum` that covers it, whatever its salt.
 fn forge(bytes: &[u8], sum: usize, covered: Range<usize>, place: usize) -> Vec<u8> {
+    forge_with(bytes, sum, covered, place, 1 << (place % 3 * 2))
+}
+
+fn forge_with(bytes: &[u8], sum: usize, covered: Range<usize>, place: usize, flips: u8) -> Vec<u8> {
     let mut forged = bytes.to_vec();
-    forged[place] ^= 1 << (place % 3 * 2);
+    forged[place] ^= flips;
     let mended = number_at(bytes, sum) ^ checksum(&bytes[covered.clone()]) ^ checksum(&forged[covered]);
     forged[sum..sum + 4].copy_from_slice(&mended.to_be_bytes());
     forged
@@ -75,4 +79,24 @@ fn a_record_that_is_malformed_in_the_journal_is_refused_by_the_open() {
             assert!(matches!(&opened, Err(Error::Corrupt { path, .. }) if path.ends_with("frames")), "{opened:?}");
         }
     }
+}
+
+#[test]
+fn a_prepared_write_whose_id_is_forged_can_still_be_aborted() {
+    let sim = Simulation::new(1);
+    let log = sample::open(&sim).unwrap();
+    log.write_batch().prepare("payment").unwrap();
+    sample::kill_when_idle(&sim, &log);
+    let mut bytes = sim.read_file(JOURNAL).unwrap();
+    let id_at = bytes.windows(7).rposition(|found| found == b"payment").unwrap();
+    let frame = id_at / 4096 * 4096;
+    let covered = frame + 4..frame + 32 + number_at(&bytes, frame + 4) as usize;
+    bytes = forge_with(&bytes, frame, covered, id_at, b'p' ^ b'\n');
+    sim.write_file(JOURNAL, &bytes).unwrap();
+
+    let log = sample::open(&sim).unwrap();
+    let id = log.prepared().unwrap().remove(0).id;
+    assert!(id.starts_with('\n') && matches!(log.commit_prepared(&id), Err(Error::Corrupt { .. })));
+    log.abort_prepared(&id).unwrap();
+    assert_eq!(log.prepared().unwrap(), []);
 }

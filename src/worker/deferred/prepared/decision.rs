@@ -66,7 +66,8 @@ impl Ledger {
     ) -> Result<Ticket> {
         let (mut to, commits) = (Destinations::new(engine), outcome == Outcome::Commit);
         if let Some(write) = self.find(id).filter(|_| commits) {
-            to.entry.reserve(write.summary.bytes as usize);
+            // The size is only what a note says.
+            to.entry.reserve(engine.config.max_entry_bytes().min(write.summary.bytes as usize));
             self.each_record(engine, write, |_, partition, record| {
                 // Only a repair takes a topic from under a prepared write.
                 let lost = || Error::TopicDeleted { topic: write.summary.topics.join(" or ") };

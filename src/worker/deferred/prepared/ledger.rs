@@ -185,7 +185,9 @@ impl Ledger {
         mut each: impl FnMut(u64, PartitionId, RecordOp) -> Result<()>,
     ) -> Result<()> {
         let (mut fetched, mut indexes, damaged) = (Fetched::default(), 0.., self.batches.damaged(engine));
-        let mut ops = self.read(engine, write, &mut fetched)?.ops();
+        let batch = self.read(engine, write, &mut fetched)?;
+        batch.check().map_err(&damaged)?;
+        let mut ops = batch.ops();
         while let Some(op) = ops.next().map_err(&damaged)? {
             let Op::Append(partition, records) = op else {
                 return Err(damaged(DecodeError::Malformed("a prepared write with more than appends")));

@@ -208,9 +208,12 @@ impl Log {
 
     fn decide(&self, id: &str, outcome: Outcome) -> Result<Receipt> {
         let engine = self.engine();
-        names::check_text("id of a prepared write", id)?;
         engine.check_writable()?;
         let decided = with_ledger(engine, |ledger| {
+            // Whatever is listed can be decided, even if damage has given it an id that `prepare` would refuse.
+            if ledger.as_ref().is_none_or(|ledger| ledger.find(id).is_none()) {
+                names::check_text("id of a prepared write", id)?;
+            }
             ledger.ok_or_else(|| Error::UnknownPrepared { id: id.to_owned() })?.decide(
                 engine,
                 id,
