@@ -1,7 +1,7 @@
 //! Group commit. A caller who waits runs the sync itself, so a lone writer pays for no thread handoff, and callers who
 //! arrive meanwhile share the next one.
 
-use super::{Journal, Order, OrderGuard, Ordered};
+use super::{Journal, Order, OrderGuard, Ordered, Writer};
 use crate::{
     Durability, Error, Result,
     error::contain_panic,
@@ -226,7 +226,7 @@ impl<S: Ordered> Journal<S> {
 
     /// The background's part: syncs what nobody waits for, and vouches for the last sync of an idle journal.
     pub fn sync_step(&self) -> Result<()> {
-        let (mut order, now) = (self.lock(), self.host.now());
+        let (order, now) = (self.lock(), self.host.now());
         order.check_running()?;
         let Commits { sync_due, vouch_due, leader, .. } = order.commits;
         let Some(due) = sync_due.or(vouch_due) else { return Ok(()) };
@@ -239,14 +239,7 @@ impl<S: Ordered> Journal<S> {
         } else if leader != Leader::None {
             return Ok(());
         }
-        let ticket = match order.writer.vouch() {
-            Ok(Some(ticket)) => ticket,
-            Ok(None) => return Ok(()),
-            Err(cause) => return Err(self.fail_locked(order, cause)),
-        };
-        if self.durability == Durability::Buffered {
-            self.published.set(ticket);
-        }
+        let (order, Some(ticket)) = self.add_empty_frame(order, Writer::vouch)? else { return Ok(()) };
         self.lead(order)?;
         let mut order = self.lock();
         // An entry may have joined the empty frame, and then needs a voucher of its own.

@@ -254,18 +254,28 @@ impl<S: Ordered> Journal<S> {
 
     /// Moves on to the next slot, so that a checkpoint frees every slot that holds an entry from before now.
     pub fn end_slot(&self) -> Result<()> {
-        let mut order = self.lock();
+        let order = self.lock();
         order.check_running()?;
-        let ticket = match order.writer.end_slot() {
-            Ok(ticket) => ticket.ok_or(NO_ROOM)?,
-            Err(cause) => return Err(self.fail_locked(order, cause).for_bystander()),
-        };
-        if self.durability == Durability::Buffered {
-            self.published.set(ticket);
-        }
+        let (mut order, ticket) = self.add_empty_frame(order, Writer::end_slot).map_err(Error::for_bystander)?;
+        let ticket = ticket.ok_or(NO_ROOM)?;
         self.schedule_sync(&mut order);
         drop(order);
         self.wait_published(ticket).map_err(Error::for_bystander)
+    }
+
+    /// Has `add` write a frame that changes no state. It gives no ticket if there is no room.
+    fn add_empty_frame<'a>(
+        &self,
+        mut order: OrderGuard<'a, S>,
+        add: fn(&mut Writer) -> Result<Option<Ticket>>,
+    ) -> Result<(OrderGuard<'a, S>, Option<Ticket>)> {
+        match add(&mut order.writer) {
+            Ok(ticket) => {
+                ticket.filter(|_| self.durability == Durability::Buffered).inspect(|&at| self.published.set(at));
+                Ok((order, ticket))
+            }
+            Err(cause) => Err(self.fail_locked(order, cause)),
+        }
     }
 
     /// Overwrites the free slots, beside appends. The next sync makes that durable. One thread at a time may call it.
