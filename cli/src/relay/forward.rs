@@ -109,8 +109,8 @@ impl<'a> Forwarder<'a> {
                 self.check_standing(partition)?;
             }
             (bytes, idle_turns) = (bytes + self.take_turn(partition, end)?, 0);
-            let is_full = bytes >= self.transaction_bytes && !self.has_time_for_more(bytes, began)?;
-            if is_full || began.elapsed() >= TRANSACTION_TIME || self.job.is_stopped() {
+            let seems_full = bytes >= self.transaction_bytes || began.elapsed() >= TRANSACTION_TIME;
+            if self.job.is_stopped() || seems_full && !self.has_time_for_more(bytes, began)? {
                 break;
             }
         }
