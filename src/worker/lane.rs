@@ -93,24 +93,21 @@ impl Work {
     }
 
     pub fn set_output(&mut self, place: Place, output: Output) {
+        let before = self.output_bytes;
         self.output_bytes += output.bytes();
-        self.output_total.add(output.bytes());
-        self.outputs.insert(place, output.into()).inspect(|replaced| self.refund(replaced));
-    }
-
-    fn refund(&mut self, output: &Output) {
-        self.output_bytes -= output.bytes();
-        self.output_total.subtract(output.bytes());
+        self.output_bytes -= self.outputs.insert(place, output.into()).map_or(0, |replaced| replaced.bytes());
+        self.output_total.change(before, self.output_bytes);
     }
 
     /// Forgets the records before `place`, whose offset is committed.
     pub fn drop_before(&mut self, place: Place, offset: u64) {
         self.window.drop_before(place);
         self.tallies = self.tallies.split_off(&offset);
+        let before = self.output_bytes;
         while let Some(first) = self.outputs.first_entry().filter(|first| *first.key() < place) {
-            let output = first.remove();
-            self.refund(&output);
+            self.output_bytes -= first.remove().bytes();
         }
+        self.output_total.change(before, self.output_bytes);
     }
 }
 

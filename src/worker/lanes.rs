@@ -59,7 +59,8 @@ impl Lanes {
         let (pool, inbox, by_id, changed, urgency, crowded_out, to_resume, timers, in_flight) = Default::default();
         let (source_partitions, haul) = (1, Haul::default());
         // The shares of both sources' lanes come to this.
-        let output_total = Arc::new(OutputTotal::new(rules.config.max_in_flight_bytes.saturating_mul(2)));
+        let output_total =
+            Arc::new(OutputTotal::new(rules.config.max_in_flight_bytes.saturating_mul(2), rules.config.threads));
         Self {
             rules,
             pool,

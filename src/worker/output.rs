@@ -3,7 +3,7 @@
 
 use crate::{
     Record, Result, Topic, WriteBatch,
-    sys::sync::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    sys::sync::{AtomicBool, Mutex, Ordering::Relaxed},
 };
 use std::{borrow::Cow, time::SystemTime};
 
@@ -64,34 +64,42 @@ pub(super) fn borrowed<'a>(record: &'a Record) -> Record<'a> {
 /// large outputs would add up.
 #[derive(Default)]
 pub(super) struct OutputTotal {
-    limit: usize,
-    bytes: AtomicUsize,
-    is_relieved: AtomicBool,
+    max_bytes: usize,
+    /// This many lanes may hold any amount, so that a few which wait for a backoff cannot stop the rest.
+    free_lanes: usize,
+    held: Mutex<Held>,
+    is_exceeded: AtomicBool,
+}
+
+#[derive(Default)]
+struct Held {
+    bytes: usize,
+    lanes: usize,
+    is_relieved: bool,
 }
 
 impl OutputTotal {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, ..Self::default() }
+    pub fn new(max_bytes: usize, free_lanes: usize) -> Self {
+        Self { max_bytes, free_lanes, ..Self::default() }
     }
 
     #[inline]
     pub fn is_exceeded(&self) -> bool {
-        self.bytes.load(Relaxed) > self.limit
+        self.is_exceeded.load(Relaxed)
     }
 
-    pub fn add(&self, bytes: usize) {
-        self.bytes.fetch_add(bytes, Relaxed);
-    }
-
-    pub fn subtract(&self, bytes: usize) {
-        let before = self.bytes.fetch_sub(bytes, Relaxed);
-        if before > self.limit && before - bytes <= self.limit {
-            self.is_relieved.store(true, Relaxed);
-        }
+    /// Notes that one lane's outputs have gone from `before` bytes to `after`.
+    pub fn change(&self, before: usize, after: usize) {
+        let held = &mut *self.held.lock();
+        held.bytes = held.bytes + after - before;
+        held.lanes = held.lanes + usize::from(after > 0) - usize::from(before > 0);
+        let is_exceeded = held.bytes > self.max_bytes && held.lanes > self.free_lanes;
+        held.is_relieved |= self.is_exceeded() && !is_exceeded;
+        self.is_exceeded.store(is_exceeded, Relaxed);
     }
 
     /// Whether it has come back within its limit since the last call, so that lanes which it held back may start.
     pub fn take_relief(&self) -> bool {
-        self.is_relieved.swap(false, Relaxed)
+        std::mem::take(&mut self.held.lock().is_relieved)
     }
 }

@@ -260,3 +260,17 @@ fn many_partitions_of_large_outputs_stay_within_what_may_be_in_flight() {
     assert_eq!((handled, shop.invoices.offsets(0).unwrap().end), (200, 200));
     assert!(most_held <= 11, "{most_held}");
 }
+
+#[test]
+fn a_large_output_behind_a_backoff_holds_back_no_other_partition() {
+    let shop = Shop::new(2);
+    shop.orders.append_all([0, 1].map(|number| numbered(number).key(number.to_string()).partition(0))).unwrap();
+    let mut worker = shop.stepped(config().order(Order::Key).max_in_flight_bytes(64 << 10), |job| match number(job) {
+        0 => Err("declined".into()),
+        _ => Ok(job.append(&shop.invoices, Record::new(vec![0; 200 << 10]))?),
+    });
+    worker.run_until_idle().unwrap();
+    shop.orders.append_all((2..5).map(|number| numbered(number).partition(1))).unwrap();
+    assert!(worker.run_until_idle().unwrap().is_some());
+    assert_eq!((shop.offset(0), shop.offset(1)), (0, 3));
+}
