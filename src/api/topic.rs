@@ -268,7 +268,9 @@ impl Topic {
     /// [`Error::OffsetOutOfRange`], and each file goes once all its records are deleted. It fails if the offset is
     /// beyond the end, or beyond the first record of an open transaction.
     pub fn delete_before(&self, partition: u32, offset: u64) -> Result<()> {
-        self.engine().delete_before(&self.shared.partition(partition)?, offset)
+        self.engine().delete_before(&self.shared.partition(partition)?, offset)?;
+        self.engine().store.finish_reclaiming();
+        Ok(())
     }
 
     /// The topic's settings and the state of each partition. It may block for a sync that is due, and fails if the

@@ -90,11 +90,7 @@ impl Engine {
             let (wanted, cap) = (self.disk_bytes_claimed() + needed, self.cap_on_partitions());
             let is_over_cap = wanted > cap;
             let fits = || wanted <= self.look_at_disk(cap);
-            let fits_once_freed = || {
-                self.store.finish_reclaiming();
-                fits()
-            };
-            if fits() || patience == Patience::Wait && fits_once_freed() {
+            if fits() || patience == Patience::Wait && self.store.reclaim_until(deadline, fits) {
                 return self.clear_full_disk(patience);
             } else if patience == Patience::Refuse && is_over_cap && (drops || has_tails) {
                 self.alarm(Job::Checkpoint).ring();

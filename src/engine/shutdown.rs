@@ -32,6 +32,8 @@ impl Engine {
         let result = contain_panic(|| {
             synced?;
             let checkpointer = checkpointer.as_mut().ok_or(Error::Closed)?;
+            // On a full disk this may be what makes room.
+            self.store.finish_reclaiming();
             // The first may let files be removed, and the last makes that durable.
             self.write_checkpoint(checkpointer, Occasion::Running)?;
             self.store.put_key_indexes_away();

@@ -82,6 +82,10 @@ impl Backlog {
         }
     }
 
+    pub fn is_running(&self) -> bool {
+        self.shared.lock().is_running
+    }
+
     /// Also gives whether more is still to be removed.
     pub fn take_done(&self) -> (Done, bool) {
         let mut shared = self.shared.lock();

@@ -4,14 +4,15 @@
 use super::{Store, backlog::Backlog};
 use crate::{
     Result,
-    sys::{self, Mode, Thread, sync::Mutex},
+    sys::{self, Mode, Moment, Thread, sync::Mutex},
 };
-use std::{collections::VecDeque, path::Path};
+use std::{collections::VecDeque, path::Path, time::Duration};
 
 /// Smaller files are not worth a thread.
 const LARGE_FILE_BYTES: u64 = 1 << 20;
 /// Each has a thread and a descriptor.
 const MAX_FILES: usize = 3;
+const LOOK_EVERY: Duration = Duration::from_millis(2);
 
 pub(super) struct Reclaimer {
     /// Under a cap, the space must be free by the time that it is counted as free.
@@ -54,7 +55,20 @@ impl Store {
 
     /// Blocks until the space of removed files is free.
     pub fn finish_reclaiming(&self) {
-        self.reclaimer.freeing.lock().drain(..).for_each(Thread::join);
+        self.finish_freeing();
         self.reclaimer.backlog.finish();
+    }
+
+    /// Blocks while removals go on, until `has_room` or `deadline`. Gives whether there is room.
+    pub fn reclaim_until(&self, deadline: Moment, has_room: impl Fn() -> bool) -> bool {
+        self.finish_freeing();
+        while self.reclaimer.backlog.is_running() && !has_room() && self.now() < deadline {
+            self.host.park(self.now() + LOOK_EVERY);
+        }
+        has_room()
+    }
+
+    fn finish_freeing(&self) {
+        self.reclaimer.freeing.lock().drain(..).for_each(Thread::join);
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use skidway::{
-    Config, Record, Topic, TopicConfig,
+    Config, Error, Record, Topic, TopicConfig,
     sim::{Call, Calls, Fault, Simulation},
 };
 
@@ -50,4 +50,22 @@ fn a_large_segment_that_cannot_be_removed_goes_at_the_next_open() {
     assert_eq!(log.sim.files(&directory).unwrap().len(), 1);
     drop(log.sim.open(DIRECTORY, Config::default()).unwrap());
     assert_eq!(log.sim.files(&directory).unwrap_or_default().len(), 0);
+}
+
+#[test]
+fn on_a_full_disk_an_append_waits_for_removals_no_longer_than_it_may() {
+    let log = SimLog::on(Simulation::with_threads(1), Config::default().max_wait(MINUTE / 1000));
+    let topic = large_topic(&log);
+    let stall = log.sim.pause(Calls::of(Call::Remove).on(".log"));
+    log.sim.set_capacity(Some(log.sim.used_bytes()));
+    std::thread::scope(|scope| {
+        scope.spawn(|| topic.delete_before(0, 60).unwrap());
+        assert!(stall.wait_until_reached(MINUTE));
+        // After this the log looks at the disk again.
+        let _ = log.checkpoint();
+        let appended = topic.append(Record::new("too soon"));
+        drop(stall);
+        assert_fails!(appended, Error::DiskFull { .. });
+    });
+    assert_eq!(topic.append(Record::new("goes on")).unwrap().offset, 60);
 }
