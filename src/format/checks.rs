@@ -2,7 +2,7 @@
 //! engine relies on all of this without looking again.
 
 use super::{
-    Decoded, Map, ProducerId,
+    Decoded, Map, ProducerId, batch,
     checkpoint::{Checkpoint, StoredPartition, StoredTopic},
     ensure,
     entry::{Entry, Op},
@@ -79,7 +79,11 @@ fn check_topic(topic: &StoredTopic) -> Decoded<()> {
 fn check_partition(partition: &StoredPartition) -> Decoded<()> {
     let StoredPartition { start, end, segments, open, aborted, cleaning } = partition;
     let is_possible = segments.iter().all(|segment| {
-        segment.end.position.max(segment.index_bytes) <= MOST_FILE_BYTES && segment.version < u32::MAX / 2
+        // A batch accounts for at most 2³¹ offsets.
+        let fewest_batches = (segment.end.offset - segment.base_offset).div_ceil(1 << 31);
+        (fewest_batches * batch::HEADER_BYTES as u64..=MOST_FILE_BYTES).contains(&segment.end.position)
+            && segment.index_bytes <= MOST_FILE_BYTES
+            && segment.version < u32::MAX / 2
     });
     ensure(is_possible, "a segment of an impossible size or version")?;
 

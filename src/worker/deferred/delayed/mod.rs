@@ -25,7 +25,6 @@ use crate::{
         PartitionId,
         delayed::{DelayedId, Mark, Tally},
     },
-    partition::Fetched,
     sys::sync::{AtomicU64, Mutex},
 };
 use queue::Queue;
@@ -138,11 +137,14 @@ impl Log {
 
 /// The tally in the last of these marks.
 fn tally_before(engine: &Engine, topic: &SharedTopic, marks: std::ops::Range<u64>) -> Result<Tally> {
-    let (shelf, mut fetched) = (Shelf::of(topic, MARKS)?, Fetched::default());
-    for offset in marks.rev() {
-        if let Some(record) = shelf.read_one(engine, offset, &mut fetched)? {
-            return Mark::decode(record.value(fetched.bytes())).map(|mark| mark.tally).map_err(shelf.damaged(engine));
-        }
+    let (shelf, mut from, mut last) = (Shelf::of(topic, MARKS)?, marks.end, None);
+    // A repair may have left any number of empty offsets at the end, so the steps back grow.
+    while last.is_none() && from > marks.start {
+        let until = from;
+        from = marks.start.max(until.saturating_sub((marks.end - until).max(1)));
+        shelf.scan(engine, from..until, |record, bytes| {
+            Mark::decode(record.value(bytes)).map(|mark| last = Some(mark.tally))
+        })?;
     }
-    Ok(Tally::default())
+    Ok(last.unwrap_or_default())
 }
