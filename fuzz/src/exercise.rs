@@ -195,7 +195,7 @@ pub fn live_with(sim: &Simulation, choices: u8) -> Option<Contents> {
         log.close().unwrap();
     }
     sim.kill();
-    read(&open(sim).expect("a log that opened once opens again"));
+    read(&sim.open(DIRECTORY, sample::config()).expect("a log that opened once opens again"));
     sim.kill();
     Some(contents)
 }
