@@ -9,6 +9,8 @@ use super::{
 };
 
 pub(crate) const HEADER_BYTES: usize = 61;
+/// A batch counts its offsets in 31 bits.
+pub(crate) const MOST_OFFSETS: u64 = 1 << 31;
 /// The base offset and the length, which the length does not count.
 const PREFIX_BYTES: usize = 12;
 /// The checksum covers the batch from its attributes on.

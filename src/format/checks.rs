@@ -79,8 +79,7 @@ fn check_topic(topic: &StoredTopic) -> Decoded<()> {
 fn check_partition(partition: &StoredPartition) -> Decoded<()> {
     let StoredPartition { start, end, segments, open, aborted, cleaning } = partition;
     let is_possible = segments.iter().all(|segment| {
-        // A batch accounts for at most 2³¹ offsets.
-        let fewest_batches = (segment.end.offset - segment.base_offset).div_ceil(1 << 31);
+        let fewest_batches = (segment.end.offset - segment.base_offset).div_ceil(batch::MOST_OFFSETS);
         (fewest_batches * batch::HEADER_BYTES as u64..=MOST_FILE_BYTES).contains(&segment.end.position)
             && segment.index_bytes <= MOST_FILE_BYTES
             && segment.version < u32::MAX / 2

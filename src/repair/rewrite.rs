@@ -20,8 +20,6 @@ use crate::{
 };
 
 const WRITE_BYTES: usize = 1 << 20;
-/// A batch counts its offsets in 31 bits.
-const MOST_OFFSETS_PER_BATCH: u64 = i32::MAX as u64;
 
 /// Makes the partition's new segments durable, and `stored` the list of them. The log as it is loses nothing by this.
 pub(super) fn stage(disk: &Disk, remains: &Remains, plan: &PartitionPlan, stored: &mut StoredPartition) -> Result<()> {
@@ -120,7 +118,7 @@ impl Output<'_> {
     fn fill_until(&mut self, end: u64) -> Result<()> {
         while self.segment.end.offset < end {
             let start = self.segment.end.offset;
-            let gap = Summary::gap(start..end.min(start + MOST_OFFSETS_PER_BATCH));
+            let gap = Summary::gap(start..end.min(start + batch::MOST_OFFSETS));
             self.push(|buffer| _ = Batch::encode(gap, &[], Compression::None, buffer))?;
         }
         Ok(())

@@ -521,3 +521,19 @@ fn offsets_that_cannot_be_true_are_not_filled_in() {
     assert!(!done.losses.is_empty() && done.losses.iter().all(|loss| loss.offsets.end < 1000), "{done}");
     assert!(intact.verify(DIRECTORY).unwrap().is_intact());
 }
+
+#[test]
+fn compaction_crosses_a_gap_that_is_longer_than_a_batch_can_count() {
+    const FAR: u64 = 5 << 31;
+    let sim = without(sample::closed(), [JOURNAL]);
+    let segment = files_with(&sim, "log").pop().unwrap();
+    sim.write_file(segment.with_file_name(format!("{FAR:020}.log")), &[]).unwrap();
+    sim.repair(DIRECTORY).unwrap();
+    let log = sample::open(&sim).unwrap();
+    let accounts = log.topic("accounts").unwrap();
+    assert_eq!(accounts.append(Record::new("new").key("alice")).unwrap().offset, FAR);
+    log.maintain().unwrap();
+    assert_eq!(sample::read(&accounts, 0).pop_last(), Some((FAR, "new".to_owned())));
+    log.close().unwrap();
+    assert_eq!(sim.verify(DIRECTORY).unwrap().damage, []);
+}

@@ -74,6 +74,7 @@ impl<'a> Output<'a> {
         {
             self.end_batch(record.offset)?;
         }
+        self.reach(record.offset + 1)?;
         let summary = &mut self.summary;
         if summary.count == 0 {
             (summary.base.timestamp, summary.max_timestamp) = (record.timestamp, record.timestamp);
@@ -83,6 +84,15 @@ impl<'a> Output<'a> {
         let timestamp_delta = record.timestamp.wrapping_sub(summary.base.timestamp);
         record::put_record(&mut self.records, timestamp_delta, offset_delta as u32, record.body(bytes));
         (summary.count, summary.max_timestamp) = (summary.count + 1, summary.max_timestamp.max(record.timestamp));
+        Ok(())
+    }
+
+    /// Ends batches until the open one can account for the offsets below `end`. A repair may have left a long gap.
+    #[inline]
+    fn reach(&mut self, end: u64) -> Result<()> {
+        while end - self.summary.base.offset > batch::MOST_OFFSETS {
+            self.end_batch(self.summary.base.offset + batch::MOST_OFFSETS)?;
+        }
         Ok(())
     }
 
@@ -115,6 +125,7 @@ impl<'a> Output<'a> {
 
     /// Syncs the segment. If that fails nothing is lost, since the file is given up.
     pub fn finish(&mut self) -> Result<Segment> {
+        self.reach(self.segment.end.offset)?;
         self.end_batch(self.segment.end.offset)?;
         self.write()?;
         self.file.sync()?;
