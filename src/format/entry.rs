@@ -127,10 +127,9 @@ pub(crate) struct EntryBuilder {
 impl EntryBuilder {
     #[inline]
     pub fn with_capacity(bytes: usize) -> Self {
-        let buffer = Vec::with_capacity(HEADER_BYTES + 64 + bytes);
-        let mut builder = Self { bytes: buffer, appending: None, appends: 0, overhead: 0 };
-        builder.bytes.put(&[0; HEADER_BYTES]);
-        builder
+        let mut buffer = Vec::with_capacity(HEADER_BYTES + 64 + bytes);
+        buffer.put(&[0; HEADER_BYTES]);
+        Self { bytes: buffer, appending: None, appends: 0, overhead: 0 }
     }
 
     /// Starts again, in the same memory.

@@ -16,7 +16,7 @@ use crate::{
         checkpoint::{Checkpoint, Segment},
     },
     partition::{BuildLimits, Paths, SegmentBuilder, SegmentKey, damaged},
-    sys::{BulkSync, Disk, File, Mode, ignore_missing},
+    sys::{BulkSync, File, Mode, ignore_missing},
 };
 use std::path::Path;
 
@@ -103,8 +103,7 @@ fn back_up(
     engine.disk.sync_dir(to)?;
     let partitions = snapshot.checkpoint.topics.iter().flat_map(|topic| topic.all_partitions());
     let meter = Meter::start(partitions.map(|(_, stored)| walk::segment_bytes(stored)).sum(), progress);
-    let mut backup =
-        Backup { disk: &engine.disk, bulk: BulkSync::new(&engine.disk, to), paths, placed: Map::default(), meter };
+    let mut backup = Backup { bulk: BulkSync::new(&engine.disk, to), paths, placed: Map::default(), meter };
     loop {
         let failures = backup.place_segments(&snapshot)?;
         let later = Snapshot::take(&system, &engine.path)?;
@@ -123,7 +122,6 @@ fn back_up(
 }
 
 struct Backup<'a, 'b> {
-    disk: &'a Disk,
     bulk: BulkSync<'a>,
     paths: Paths,
     placed: Map<SegmentKey, Placed>,
@@ -177,18 +175,19 @@ impl Backup<'_, '_> {
             let offsets = segment.base_offset..segment.end.offset;
             return Err(damaged(source.path(), found, offsets, DecodeError::Truncated));
         }
-        self.disk.create_dirs(&self.paths.partition(key.partition))?;
-        let is_linked = may_link && found == len && self.disk.link(source.path(), &self.paths.segment(key)).is_ok();
+        self.bulk.disk.create_dirs(&self.paths.partition(key.partition))?;
+        let is_linked =
+            may_link && found == len && self.bulk.disk.link(source.path(), &self.paths.segment(key)).is_ok();
         if is_linked {
             self.meter.advance(len);
         } else {
-            let target = self.disk.open(self.paths.segment(key), Mode::Create)?;
+            let target = self.bulk.disk.open(self.paths.segment(key), Mode::Create)?;
             copy(&source, &target, len, |bytes| self.meter.advance(bytes))?;
             self.bulk.sync_file(&target)?;
         }
         // An index is rewritten in place, so it is never linked. It is a cache, so it may be left out.
-        let _ = self.disk.open(snapshot.store.paths.index(key), Mode::Read).and_then(|index| {
-            copy(&index, &self.disk.open(self.paths.index(key), Mode::Create)?, index.len()?, |_| {})
+        let _ = self.bulk.disk.open(snapshot.store.paths.index(key), Mode::Read).and_then(|index| {
+            copy(&index, &self.bulk.disk.open(self.paths.index(key), Mode::Create)?, index.len()?, |_| {})
         });
         Ok(is_linked)
     }
@@ -199,7 +198,7 @@ impl Backup<'_, '_> {
         for (&key, placed) in self.placed.iter_mut().filter(|(_, placed)| !placed.is_confirmed) {
             // A name goes to another version only after a checkpoint has dropped this one.
             if !later.needs(key.partition, &placed.segment) {
-                let file = self.disk.open(self.paths.segment(key), Mode::Read)?;
+                let file = self.bulk.disk.open(self.paths.segment(key), Mode::Read)?;
                 match SegmentWalk::new(file.into(), key.partition, &placed.segment)?.run(|_, _| Ok(Ok(()))) {
                     Err(Error::Corrupt { .. }) => wrong.push(key),
                     walked => walked?,
@@ -212,13 +211,13 @@ impl Backup<'_, '_> {
 
     fn remove(&mut self, key: SegmentKey) -> Result<()> {
         self.placed.remove(&key);
-        self.disk.remove_file(&self.paths.index(key))?;
-        self.disk.remove_file(&self.paths.segment(key))
+        self.bulk.disk.remove_file(&self.paths.index(key))?;
+        self.bulk.disk.remove_file(&self.paths.segment(key))
     }
 
     /// Puts what only the journal held into segments, and makes every name durable.
     fn write_tails(&self, snapshot: &Snapshot) -> Result<(Checkpoint, BackupReport)> {
-        let (disk, store, mut checkpoint) = (self.disk, &snapshot.store, snapshot.checkpoint.clone());
+        let (disk, store, mut checkpoint) = (self.bulk.disk, &snapshot.store, snapshot.checkpoint.clone());
         let limits =
             BuildLimits { segment_bytes: u64::MAX, decoded_bytes: store.max_decoded_bytes, now_ms: store.wall_ms() };
         let mut report = BackupReport { topics: snapshot.users_topics(), ..BackupReport::default() };
